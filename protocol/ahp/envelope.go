@@ -1,0 +1,76 @@
+package ahp
+
+import (
+	"cmp"
+
+	"github.com/souk/souk/protocol"
+)
+
+// An Envelope is the terms of one call (AHP 7.2). On a stream that already
+// authenticates the consumer, a free call's envelope travels unsigned.
+type Envelope struct {
+	Consumer protocol.Key `json:"consumer"`
+	Provider protocol.Key `json:"provider,omitzero"`
+	Tool     string       `json:"tool"` // a ToolPath
+	Model    string       `json:"model,omitempty"`
+	MaxIn    int64        `json:"max_in,omitzero"`  // bytes of parameters and body; 0 is no bound
+	MaxOut   int64        `json:"max_out,omitzero"` // bytes of result; 0 is no bound
+	Ceiling  string       `json:"ceiling"`
+	Unit     string       `json:"unit,omitempty"`
+	Rail     string       `json:"rail,omitempty"`
+	Nonce    string       `json:"nonce"`
+	Time     int64        `json:"ts"`
+
+	// Once asks that this consumer's calls with this nonce run only once.
+	Once bool `json:"once,omitzero"`
+}
+
+// A SignedEnvelope is an envelope that its consumer signed.
+type SignedEnvelope struct {
+	Envelope
+	protocol.Signed
+}
+
+// Format implements protocol.Statement.
+func (*Envelope) Format() protocol.Format {
+	return protocol.Format{Type: "ahp-envelope", MaxSize: 4 << 10}
+}
+
+// Author implements protocol.Statement.
+func (e *Envelope) Author() protocol.Key { return e.Consumer }
+
+// Check implements protocol.Statement.
+func (e *Envelope) Check() error {
+	return cmp.Or(
+		needKey("consumer", e.Consumer),
+		needLabel("tool", e.Tool, maxPath),
+		checkLabel("model", e.Model, maxModel),
+		checkCount("max_in", e.MaxIn),
+		checkCount("max_out", e.MaxOut),
+		checkAmount("ceiling", e.Ceiling, e.Unit),
+		checkLabel("rail", e.Rail, maxWord),
+		checkID("nonce", e.Nonce),
+		checkCount("ts", e.Time),
+	)
+}
+
+// MaxCharge returns the ceiling.
+func (e *Envelope) MaxCharge() protocol.Amount { return amountOf(e.Ceiling, e.Unit) }
+
+// CallID returns the id that the call's settlement must have. The consumer's
+// nonce goes into it, so a provider cannot answer with an older call's papers.
+func (e *Envelope) CallID() SettlementID {
+	return SettlementID(deriveID(settlementPrefix, "settlement id", e.Consumer.String(), e.Provider.String(), e.Nonce))
+}
+
+// SignEnvelope signs an envelope as its consumer.
+func SignEnvelope(signer *protocol.Signer, envelope Envelope) (*SignedEnvelope, error) {
+	e := &SignedEnvelope{Envelope: envelope}
+	return sign(signer, e, &e.Envelope, &e.Signed)
+}
+
+// OpenEnvelope verifies a signed envelope.
+func OpenEnvelope(raw []byte) (*SignedEnvelope, error) {
+	e := new(SignedEnvelope)
+	return open(raw, e, &e.Envelope, &e.Signed)
+}

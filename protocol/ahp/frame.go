@@ -1,0 +1,151 @@
+package ahp
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/souk/souk/protocol"
+)
+
+// A FrameType is the "type" of a frame (AHP 7.4).
+type FrameType string
+
+// A call is req, then req_chunks and req_end if it has a body. Its answer is
+// res_chunks and res_end, or abort.
+const (
+	Req      FrameType = "req"       // the envelope; the payload is the parameters
+	ReqChunk FrameType = "req_chunk" // the payload is part of the body
+	ReqEnd   FrameType = "req_end"
+	ResChunk FrameType = "res_chunk" // the payload is part of the result
+	ResEnd   FrameType = "res_end"   // the receipt and settlement, and the problem if the tool failed
+	Abort    FrameType = "abort"     // the problem; nothing was signed
+)
+
+// Limits of a frame, in bytes.
+const (
+	MaxChunk       = 64 << 10
+	MaxContentType = 256
+	maxHeader      = 64 << 10
+)
+
+// A Frame is the header of one message on a call's stream. On the wire it is the
+// header's length as a varint, the header as JSON, and Size bytes of payload.
+type Frame struct {
+	Type FrameType `json:"type"`
+	Size int       `json:"size,omitzero"`
+
+	Envelope    *FrameEnvelope `json:"envelope,omitzero"`
+	Body        bool           `json:"body,omitzero"`          // req_end will follow
+	ContentType string         `json:"content_type,omitempty"` // of the body, or on the first res_chunk of the result
+
+	Receipt    jsontext.Value    `json:"receipt,omitzero"`
+	Settlement jsontext.Value    `json:"settlement,omitzero"`
+	Problem    *protocol.Problem `json:"problem,omitzero"`
+}
+
+// A FrameEnvelope is an envelope as a req frame carries it, with no signature.
+type FrameEnvelope struct {
+	Version int    `json:"v"`
+	Type    string `json:"type"`
+	Envelope
+}
+
+// InFrame returns the envelope as a req frame carries it.
+func (e *Envelope) InFrame() *FrameEnvelope {
+	return &FrameEnvelope{Version: 1, Type: e.Format().Type, Envelope: *e}
+}
+
+// AppendFrame appends a frame with its payload to dst. It sets f.Size.
+func AppendFrame(dst []byte, f *Frame, payload []byte) ([]byte, error) {
+	f.Size = len(payload)
+	if err := f.check(); err != nil {
+		return dst, err
+	}
+	header, err := json.Marshal(f)
+	if err != nil {
+		return dst, fmt.Errorf("encode %s frame: %w", f.Type, err)
+	}
+	dst = binary.AppendUvarint(dst, uint64(len(header)))
+	return append(append(dst, header...), payload...), nil
+}
+
+func (f *Frame) check() error {
+	var maxSize int
+	var err error
+	switch f.Type {
+	case Req:
+		maxSize = MaxParams
+		if e := f.Envelope; e == nil || e.Version != 1 || e.Type != e.Format().Type {
+			return protocol.WrongType.Errorf("a req frame needs an ahp-envelope of version 1")
+		}
+		err = f.Envelope.Check()
+	case ReqChunk, ResChunk:
+		maxSize = MaxChunk
+	case ReqEnd:
+	case ResEnd:
+		err = need("receipt", f.Receipt != nil)
+	case Abort:
+		err = need("problem", f.Problem != nil)
+	default:
+		return protocol.WrongType.Errorf("there is no frame of type %.40q", f.Type)
+	}
+	if f.Size < 0 || f.Size > maxSize {
+		return protocol.TooLarge.Errorf("%s frame: a payload of %d bytes is outside the limit of %d", f.Type, f.Size, maxSize)
+	}
+	if err == nil {
+		err = checkLabel("content_type", f.ContentType, MaxContentType)
+	}
+	if err != nil {
+		return protocol.Malformed.Errorf("%s frame: %v", f.Type, err)
+	}
+	return nil
+}
+
+// A FrameReader reads the frames of one stream.
+type FrameReader struct {
+	stream *bufio.Reader
+	header []byte
+}
+
+// NewFrameReader returns a reader of the frames on r.
+func NewFrameReader(r io.Reader) *FrameReader { return &FrameReader{stream: bufio.NewReader(r)} }
+
+// Next reads and checks a header. The caller must then read its payload. At a
+// clean end of the stream it returns io.EOF, and for a bad frame a Problem.
+func (r *FrameReader) Next() (*Frame, error) {
+	size, err := binary.ReadUvarint(r.stream)
+	if err != nil {
+		return nil, err
+	}
+	if size > maxHeader {
+		return nil, protocol.TooLarge.Errorf("a frame header of %d bytes is over the limit of %d", size, maxHeader)
+	}
+	r.header = slices.Grow(r.header[:0], int(size))[:size]
+	if err := r.Payload(r.header); err != nil {
+		return nil, err
+	}
+	f := new(Frame)
+	if err := protocol.Decode(r.header, f); err != nil {
+		return nil, fmt.Errorf("frame header: %w", err)
+	}
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Payload fills p, whose length must be the Size of the last frame.
+func (r *FrameReader) Payload(p []byte) error {
+	_, err := io.ReadFull(r.stream, p)
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}

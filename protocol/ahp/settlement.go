@@ -1,0 +1,75 @@
+package ahp
+
+import (
+	"cmp"
+
+	"github.com/souk/souk/protocol"
+)
+
+// RailFree is the rail of a call that cost nothing.
+const RailFree = "free"
+
+// SettlementBody says that a trade took place (AHP 7.6). It has no content
+// hashes, so it can be published as the anchor of a rating. With no gateway in
+// the call, Gateway is the provider.
+type SettlementBody struct {
+	ID          SettlementID  `json:"id"`
+	Gateway     protocol.Key  `json:"gateway"`
+	Consumer    protocol.Key  `json:"consumer"`
+	Provider    protocol.Key  `json:"provider"`
+	Tool        string        `json:"tool"` // a ToolPath
+	Model       string        `json:"model,omitempty"`
+	Rail        string        `json:"rail"`
+	Amount      string        `json:"amount"`
+	Unit        string        `json:"unit,omitempty"`
+	Fee         string        `json:"fee,omitempty"`
+	Usage       Usage         `json:"usage"`
+	PaymentHash protocol.Hash `json:"payment_hash,omitzero"`
+	Time        int64         `json:"ts"`
+}
+
+// A Settlement is a SettlementBody that its gateway signed.
+type Settlement struct {
+	SettlementBody
+	protocol.Signed
+}
+
+// Format implements protocol.Statement.
+func (*SettlementBody) Format() protocol.Format {
+	return protocol.Format{Type: "ahp-settlement", MaxSize: 2 << 10}
+}
+
+// Author implements protocol.Statement.
+func (s *SettlementBody) Author() protocol.Key { return s.Gateway }
+
+// Check implements protocol.Statement.
+func (s *SettlementBody) Check() error {
+	return cmp.Or(
+		checkID("id", s.ID),
+		needKey("gateway", s.Gateway),
+		needKey("consumer", s.Consumer),
+		needKey("provider", s.Provider),
+		needLabel("tool", s.Tool, maxPath),
+		checkLabel("model", s.Model, maxModel),
+		needLabel("rail", s.Rail, maxWord),
+		checkAmount("amount", s.Amount, s.Unit),
+		checkAmount("fee", cmp.Or(s.Fee, "0"), s.Unit),
+		s.Usage.check(),
+		checkCount("ts", s.Time),
+	)
+}
+
+// Charge returns the amount.
+func (s *SettlementBody) Charge() protocol.Amount { return amountOf(s.Amount, s.Unit) }
+
+// SignSettlement signs a settlement as its gateway.
+func SignSettlement(signer *protocol.Signer, body SettlementBody) (*Settlement, error) {
+	s := &Settlement{SettlementBody: body}
+	return sign(signer, s, &s.SettlementBody, &s.Signed)
+}
+
+// OpenSettlement verifies a settlement.
+func OpenSettlement(raw []byte) (*Settlement, error) {
+	s := new(Settlement)
+	return open(raw, s, &s.SettlementBody, &s.Signed)
+}

@@ -1,0 +1,38 @@
+package protocol
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+)
+
+// A Hash is a SHA-256 digest, written as sha256: and lower-case hex.
+type Hash [sha256.Size]byte
+
+// HashOf returns the hash of data.
+func HashOf(data []byte) Hash { return sha256.Sum256(data) }
+
+// Derive hashes parts for one purpose, so that equal parts give unrelated
+// hashes for different purposes. No part but the last may hold a line feed.
+func Derive(purpose string, parts ...string) Hash {
+	return HashOf([]byte("souk " + purpose + "\n" + strings.Join(parts, "\n")))
+}
+
+// IsZero reports whether the hash is missing.
+func (h Hash) IsZero() bool { return h == Hash{} }
+
+func (h Hash) String() string { return "sha256:" + hex.EncodeToString(h[:]) }
+
+// MarshalText writes String.
+func (h Hash) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+
+// UnmarshalText reads what String writes, and no other spelling.
+func (h *Hash) UnmarshalText(text []byte) error {
+	digits, tagged := strings.CutPrefix(string(text), "sha256:")
+	raw, err := hex.DecodeString(digits)
+	if !tagged || err != nil || len(raw) != len(h) || strings.ContainsAny(digits, "ABCDEF") {
+		return Malformed.Errorf("%.80q is not sha256: and 64 lower-case hex digits", text)
+	}
+	*h = Hash(raw)
+	return nil
+}
