@@ -1,0 +1,208 @@
+package store
+
+import (
+	"fmt"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+)
+
+// A Role is the part that this node had in a call.
+type Role string
+
+// A node that calls its own tool has one row for it, as consumer.
+const (
+	Consumer Role = "consumer"
+	Provider Role = "provider"
+)
+
+// A Row is the record of one answered call. It holds hashes, not content.
+type Row struct {
+	ID    ahp.ReceiptID `json:"id"`
+	Time  time.Time     `json:"time"` // by this node's clock
+	Role  Role          `json:"role"`
+	With  protocol.Key  `json:"with"`  // the other party
+	Agent string        `json:"agent"` // who made the call; empty for the operator
+
+	// Private says that the tool was not meant for the whole network.
+	Private bool `json:"private,omitzero"`
+	// WithKey is the provider's encryption key at the time, which a rating names.
+	WithKey ahp.EncryptKey `json:"with_key,omitzero"`
+
+	// Both were verified before they were written, and are as they were signed.
+	Receipt    jsontext.Value `json:"receipt"`
+	Settlement jsontext.Value `json:"settlement"`
+
+	// Place is where the row stands in the ledger; later rows have higher ones.
+	Place int64 `json:"-"`
+}
+
+// The ledger's keys.
+const (
+	rowPrefix  = "/ledger/row/"  // place: Row
+	idPrefix   = "/ledger/id/"   // receipt id: place
+	ringPrefix = "/ledger/ring/" // ring/number: place and receipt id
+	lastKey    = "/ledger/last"  // receipt id of the operator's latest call
+)
+
+// A Ledger is the record of the calls that a node made and served.
+type Ledger struct {
+	store *Store
+
+	// Guarded by the running transaction.
+	place int64            // of the newest row
+	rings map[string]int64 // the newest number in each ring used since the start
+}
+
+func openLedger(s *Store) (l *Ledger, err error) {
+	l = &Ledger{store: s, rings: map[string]int64{}}
+	l.place, err = lastNumber(s, rowPrefix)
+	return l, err
+}
+
+// lastNumber returns the highest Number that follows prefix in a key, or 0.
+func lastNumber(r Reader, prefix string) (int64, error) {
+	for item, err := range r.Scan(Range{Prefix: prefix, Reverse: true}) {
+		if err != nil {
+			return 0, err
+		}
+		return strconv.ParseInt(item.Name, 10, 64)
+	}
+	return 0, nil
+}
+
+// An EncodedRow is a row ready to append. Encoding is apart from appending so
+// that it does not hold up other transactions.
+type EncodedRow struct {
+	row  *Row
+	json []byte
+}
+
+// Encode prepares the row for Append.
+func (r *Row) Encode() (EncodedRow, error) {
+	raw, err := json.Marshal(r, jsontext.PreserveRawStrings(true))
+	if err != nil {
+		return EncodedRow{}, fmt.Errorf("encode a ledger row: %w", err)
+	}
+	return EncodedRow{r, raw}, nil
+}
+
+// Append adds a row, for good.
+func (l *Ledger) Append(tx *Tx, e EncodedRow) {
+	// A place is the row's time, or just after the last if the clock went back.
+	// So it keeps the order of writing, and no row stands before its own time.
+	l.place = max(l.place+1, e.row.Time.UnixMicro())
+	e.row.Place = l.place
+	place := Number(l.place)
+	tx.Put(rowPrefix+place, e.json)
+	tx.Put(idPrefix+string(e.row.ID), []byte(place))
+	if e.row.Role == Consumer && e.row.Agent == "" {
+		tx.Put(lastKey, []byte(e.row.ID))
+	}
+}
+
+// AppendToRing adds a row that others can cause at no cost. Of the rows in the
+// named ring, only the newest size are kept.
+func (l *Ledger) AppendToRing(tx *Tx, e EncodedRow, ring string, size int64) (err error) {
+	prefix := ringPrefix + ring + "/"
+	newest, known := l.rings[ring]
+	if !known {
+		if newest, err = lastNumber(tx, prefix); err != nil {
+			return err
+		}
+	}
+	newest++
+	if newest > size {
+		oldest := prefix + Number(newest-size)
+		if value, found, err := tx.Get(oldest); err != nil {
+			return err
+		} else if found {
+			cut := len(Number(0))
+			tx.Delete(rowPrefix + string(value[:cut]))
+			tx.Delete(idPrefix + string(value[cut:]))
+			tx.Delete(oldest)
+		}
+	}
+	l.Append(tx, e)
+	tx.Put(prefix+Number(newest), []byte(Number(e.row.Place)+string(e.row.ID)))
+	l.rings[ring] = newest
+	return nil
+}
+
+// Has reports whether a row has this receipt.
+func (l *Ledger) Has(r Reader, id ahp.ReceiptID) (bool, error) {
+	_, found, err := r.Get(idPrefix + string(id))
+	return found, err
+}
+
+// Get returns the row of a receipt, or a NotFound problem.
+func (l *Ledger) Get(id ahp.ReceiptID) (*Row, error) {
+	place, found, err := l.store.Get(idPrefix + string(id))
+	var value []byte
+	if found {
+		value, found, err = l.store.Get(rowPrefix + string(place))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !found {
+		return nil, protocol.NotFound.Errorf("the ledger has no receipt %s", id)
+	}
+	return decodeRow(Item{Name: string(place), Value: value})
+}
+
+// Last returns the row of the latest call that the operator made.
+func (l *Ledger) Last() (*Row, error) {
+	id, found, err := l.store.Get(lastKey)
+	if err != nil {
+		return nil, err
+	}
+	if !found {
+		return nil, protocol.NotFound.Errorf("this node has made no call yet")
+	}
+	return l.Get(ahp.ReceiptID(id))
+}
+
+// A Filter picks rows. The zero value picks all.
+type Filter struct {
+	Since time.Time
+	With  protocol.Key
+	After int64 // the Place of the last row already seen
+}
+
+// Rows yields the rows that pass the filter, oldest first.
+func (l *Ledger) Rows(f Filter) iter.Seq2[*Row, error] {
+	return func(yield func(*Row, error) bool) {
+		from := max(f.After+1, f.Since.UnixMicro())
+		for item, err := range l.store.Scan(Range{Prefix: rowPrefix, From: Number(from)}) {
+			var row *Row
+			if err == nil {
+				row, err = decodeRow(item)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if row.Time.Before(f.Since) || !f.With.IsZero() && row.With != f.With {
+				continue
+			}
+			if !yield(row, nil) {
+				return
+			}
+		}
+	}
+}
+
+func decodeRow(item Item) (row *Row, err error) {
+	row = new(Row)
+	if row.Place, err = strconv.ParseInt(item.Name, 10, 64); err != nil {
+		return nil, err
+	}
+	return row, item.Decode(row)
+}

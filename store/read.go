@@ -1,0 +1,121 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/go-json-experiment/json"
+)
+
+// A Reader is a Store or a Tx.
+type Reader interface {
+	// Get returns the value at key, and whether there is one.
+	Get(key string) (value []byte, found bool, err error)
+	// Scan yields a range's items in order of key. An error is the last thing yielded.
+	Scan(Range) iter.Seq2[Item, error]
+}
+
+// A Range is the keys that start with Prefix.
+type Range struct {
+	Prefix  string
+	From    string // if set, only keys whose Name is this or later
+	Reverse bool
+}
+
+// An Item is a key and its value.
+type Item struct {
+	Name  string // the key, less the range's prefix
+	Value []byte
+}
+
+// Decode reads the value as JSON.
+func (i Item) Decode(v any) error {
+	if err := json.Unmarshal(i.Value, v); err != nil {
+		return fmt.Errorf("the stored record %q is damaged: %w", i.Name, err)
+	}
+	return nil
+}
+
+// Load returns the JSON value at key, and whether there is one.
+func Load[T any](r Reader, key string) (value T, found bool, err error) {
+	raw, found, err := r.Get(key)
+	if found {
+		err = Item{Name: key, Value: raw}.Decode(&value)
+	}
+	return value, found && err == nil, err
+}
+
+// Number spells n, which must not be negative, so that keys sort as numbers do.
+func Number(n int64) string { return fmt.Sprintf("%019d", n) }
+
+// Get implements Reader.
+func (s *Store) Get(key string) ([]byte, bool, error) {
+	if err := s.enter(); err != nil {
+		return nil, false, err
+	}
+	defer s.users.Done()
+	return get(s.data.DB, key)
+}
+
+// Scan implements Reader. It sees the store as it was when the loop began.
+func (s *Store) Scan(r Range) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		if err := s.enter(); err != nil {
+			yield(Item{}, err)
+			return
+		}
+		defer s.users.Done()
+		scan(s.data.DB, r, yield)
+	}
+}
+
+func get(from pebble.Reader, key string) ([]byte, bool, error) {
+	value, closer, err := from.Get([]byte(key))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, false, nil
+	} else if err != nil {
+		return nil, false, fmt.Errorf("read %q: %w", key, err)
+	}
+	defer closer.Close()
+	return bytes.Clone(value), true, nil
+}
+
+func scan(from pebble.Reader, r Range, yield func(Item, error) bool) {
+	it, err := from.NewIter(&pebble.IterOptions{LowerBound: []byte(r.Prefix + r.From), UpperBound: prefixEnd(r.Prefix)})
+	if err == nil {
+		defer it.Close()
+		first, next := it.First, it.Next
+		if r.Reverse {
+			first, next = it.Last, it.Prev
+		}
+		for ok := first(); ok; ok = next() {
+			var value []byte
+			if value, err = it.ValueAndErr(); err != nil {
+				break
+			}
+			if !yield(Item{Name: string(it.Key()[len(r.Prefix):]), Value: bytes.Clone(value)}, nil) {
+				return
+			}
+		}
+		err = errors.Join(err, it.Error())
+	}
+	if err != nil {
+		yield(Item{}, fmt.Errorf("read %q: %w", r.Prefix, err))
+	}
+}
+
+// prefixEnd returns the first key after all those that start with prefix.
+func prefixEnd(prefix string) []byte {
+	end := []byte(prefix)
+	for len(end) > 0 && end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	if len(end) == 0 {
+		return nil
+	}
+	end[len(end)-1]++
+	return end
+}

@@ -1,0 +1,201 @@
+// Package store keeps what a node must not lose: its key, its ledger, and the
+// state of its other parts, in one locked folder.
+//
+// State is keys and values in Pebble. Each part owns the keys under one prefix,
+// such as "/ledger/", and changes them through Update.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/gofrs/flock"
+	pebbleds "github.com/ipfs/go-ds-pebble"
+
+	"github.com/souk/souk/protocol"
+)
+
+// ErrClosed is what every method returns after Close.
+var ErrClosed = errors.New("the store is closed")
+
+// A Store is a node's folder, open. It is safe for concurrent use.
+type Store struct {
+	signer *protocol.Signer
+	lock   *flock.Flock // nil in memory
+	data   *pebbleds.Datastore
+	ledger *Ledger
+	clock  uptime
+
+	// users counts the operations under way, for Close to wait on: Pebble
+	// panics when it is used once closed.
+	usersMu sync.Mutex
+	users   sync.WaitGroup
+	closed  bool
+
+	writing  sync.Mutex  // held while a transaction runs
+	lateSync *time.Timer // armed while writes wait for a sync; guarded by writing
+	failure  atomic.Pointer[error]
+}
+
+// Options are the settings of Open. The zero value is fine.
+type Options struct {
+	Log *slog.Logger
+	// FS replaces the file system under Pebble, to test disk faults.
+	FS vfs.FS
+}
+
+// Open opens the node's folder, making it and a key on first use. It fails with
+// ErrLocked while another Store has the folder.
+func Open(dir string, options Options) (_ *Store, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("open %s: %w", dir, err)
+		}
+	}()
+	lock, err := claim(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			lock.Unlock()
+		}
+	}()
+	signer, err := loadKey(dir)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, dataFolder)
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	s, err := open(path, signer, options, 8<<20)
+	if err != nil {
+		return nil, err
+	}
+	s.lock = lock
+	return s, nil
+}
+
+// OpenMemory opens a store that is gone when it is closed. Given no signer, it
+// makes one.
+func OpenMemory(signer *protocol.Signer, options Options) (*Store, error) {
+	if signer == nil {
+		signer = protocol.GenerateSigner()
+	}
+	if options.FS == nil {
+		options.FS = vfs.NewMem()
+	}
+	return open(dataFolder, signer, options, 256<<10)
+}
+
+func open(path string, signer *protocol.Signer, options Options, memory int64) (*Store, error) {
+	s := &Store{signer: signer}
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
+	settings := &pebble.Options{
+		FS:           options.FS,
+		Logger:       pebbleLog{options.Log, s},
+		CacheSize:    3 * memory, // memtables are counted against it
+		MemTableSize: uint64(memory),
+		// Pinned, so that a newer Pebble does not change the format unasked.
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		// Most of what is written is appended to the ledger and never rewritten,
+		// so merging it early gains nothing. A filter keeps reads quick meanwhile.
+		L0CompactionThreshold: 8,
+		L0StopWritesThreshold: 64,
+	}
+	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+
+	err := s.guard(func() (err error) {
+		s.data, err = pebbleds.NewDatastore(path, pebbleds.WithPebbleOpts(settings))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.load(); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+const ownerKey = "/store/owner"
+
+func (s *Store) load() (err error) {
+	owner, found, err := Load[protocol.Key](s, ownerKey)
+	if err != nil {
+		return err
+	}
+	if found && owner != s.signer.Key() {
+		return protocol.Conflict.Errorf("the ledger is that of %s, but %s holds %s", owner, keyFile, s.signer.Key()).
+			WithHint("restore the node's own key, or start a new node in another folder")
+	}
+	if !found {
+		if err := s.Update(func(tx *Tx) error { return tx.Save(ownerKey, s.signer.Key()) }); err != nil {
+			return err
+		}
+	}
+	if s.ledger, err = openLedger(s); err != nil {
+		return err
+	}
+	return s.clock.start(s)
+}
+
+// Signer returns the node's key.
+func (s *Store) Signer() *protocol.Signer { return s.signer }
+
+// Ledger returns the record of calls.
+func (s *Store) Ledger() *Ledger { return s.ledger }
+
+// Close waits for operations under way, syncs, and unlocks the folder. It is
+// safe to call twice.
+func (s *Store) Close() error {
+	s.clock.stop(s)
+
+	s.usersMu.Lock()
+	again := s.closed
+	s.closed = true
+	s.usersMu.Unlock()
+	s.users.Wait()
+	if again {
+		return nil
+	}
+	if s.lateSync != nil {
+		s.lateSync.Stop()
+	}
+	// Pebble cannot be closed after a failed write, which leaves its own locks
+	// held. What it had synced is safe, and is found by the next process.
+	if err := s.Err(); err != nil {
+		return err
+	}
+	// The datastore's own Close would first rewrite memory as tables, which can
+	// take long. The log already holds it all.
+	err := s.guard(s.data.DB.Close)
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Unlock())
+	}
+	return err
+}
+
+// enter admits one operation, which must end with s.users.Done.
+func (s *Store) enter() error {
+	s.usersMu.Lock()
+	defer s.usersMu.Unlock()
+	if s.closed {
+		return ErrClosed
+	}
+	s.users.Add(1)
+	return nil
+}
