@@ -1,0 +1,114 @@
+package network
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/control"
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/host"
+	p2p "github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
+	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
+	ma "github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/souk/souk/protocol"
+)
+
+func (n *Network) newHost() (host.Host, error) {
+	seed := n.store.Signer().Seed()
+	identity, err := crypto.UnmarshalEd25519PrivateKey(ed25519.NewKeyFromSeed(seed[:]))
+	if err != nil {
+		return nil, err
+	}
+	options := []libp2p.Option{
+		libp2p.Identity(identity),
+		libp2p.UserAgent("souk"),
+		libp2p.NoListenAddrs,
+		libp2p.DisableMetrics(),
+		libp2p.Ping(false),
+		libp2p.ConnectionGater(connGater{loopbackOnly: n.loopbackOnly()}),
+		libp2p.DialRanker(rankAddrs),
+		libp2p.AddrsFactory(func(seen []ma.Multiaddr) []ma.Multiaddr { return slices.Concat(n.announce, seen) }),
+	}
+	if n.loopbackOnly() {
+		options = append(options, libp2p.MultiaddrResolver(localResolver{}))
+	}
+	if n.config.Transport != nil {
+		return libp2p.New(append(options, n.config.Transport)...)
+	}
+	limits, err := resourceLimits()
+	if err != nil {
+		return nil, err
+	}
+	return libp2p.New(append(options, limits,
+		// With port reuse, a second node would silently share the first one's port.
+		libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()),
+		libp2p.Transport(quic.NewTransport),
+	)...)
+}
+
+// rankAddrs dials TCP first on loopback and the LAN, where it moves bytes for
+// less work than QUIC and a round trip more to connect costs nothing.
+func rankAddrs(addrs []ma.Multiaddr) []p2p.AddrDelay {
+	const headStart = 30 * time.Millisecond
+	nearTCP := func(a ma.Multiaddr) bool {
+		return len(a) == 2 && hasProtocol(a, ma.P_TCP) && manet.IsPrivateAddr(a)
+	}
+	ranked := swarm.DefaultDialRanker(addrs)
+	if slices.ContainsFunc(addrs, nearTCP) {
+		for i, r := range ranked {
+			if ranked[i].Delay += headStart; nearTCP(r.Addr) {
+				ranked[i].Delay = 0
+			}
+		}
+	}
+	return ranked
+}
+
+// connGater refuses what can be told before any greeting: peers whose key is not
+// Ed25519, and for a node on loopback every address elsewhere. The DHT dials
+// whatever addresses peers name.
+type connGater struct{ loopbackOnly bool }
+
+func (connGater) InterceptPeerDial(peer.ID) bool { return true }
+
+func (g connGater) InterceptAddrDial(_ peer.ID, addr ma.Multiaddr) bool {
+	return !g.loopbackOnly || isLoopback(addr)
+}
+
+func (connGater) InterceptAccept(p2p.ConnMultiaddrs) bool { return true }
+
+func (connGater) InterceptSecured(_ p2p.Direction, id peer.ID, _ p2p.ConnMultiaddrs) bool {
+	_, ok := protocol.PeerKey(id)
+	return ok
+}
+
+func (connGater) InterceptUpgraded(p2p.Conn) (bool, control.DisconnectReason) { return true, 0 }
+
+// localResolver keeps a node on loopback from asking DNS, which libp2p does
+// before it consults the gater.
+type localResolver struct{}
+
+var errLoopbackOnly = errors.New("this node listens only on loopback, so it dials nothing else")
+
+func (localResolver) ResolveDNSAddr(context.Context, peer.ID, ma.Multiaddr, int, int) ([]ma.Multiaddr, error) {
+	return nil, errLoopbackOnly
+}
+
+func (localResolver) ResolveDNSComponent(_ context.Context, addr ma.Multiaddr, _ int) ([]ma.Multiaddr, error) {
+	if !isLoopback(addr) {
+		return nil, errLoopbackOnly
+	}
+	if manet.IsIPLoopback(addr) {
+		return []ma.Multiaddr{addr}, nil
+	}
+	return []ma.Multiaddr{ma.StringCast("/ip4/127.0.0.1").Encapsulate(addr[1:])}, nil
+}

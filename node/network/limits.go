@@ -1,0 +1,76 @@
+package network
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/libp2p/go-libp2p"
+	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
+	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
+	"github.com/libp2p/go-libp2p/x/rate"
+)
+
+// Limits on connections. libp2p's own depend on the machine's size, and on a
+// small one refuse connections before any idle one is closed.
+const (
+	connsKept    = 128 // idle connections are closed down to this many
+	connsTrimmed = 192 // once there are more than this
+	maxConns     = 512
+
+	// Many nodes share an address: agents on one machine, machines behind one NAT.
+	connsPerAddress    = 256
+	newConnsPerAddress = 50 // a second
+
+	// MaxStreams is how many streams of one protocol a peer may have open.
+	MaxStreams = 256
+)
+
+// resourceLimits sets the resource manager and the connection manager together.
+func resourceLimits() (libp2p.Option, error) {
+	base := rcmgr.DefaultLimits
+	libp2p.SetDefaultServiceLimits(&base)
+	room := func(conns, streams int, memory int64) rcmgr.ResourceLimits {
+		c, s := rcmgr.LimitVal(conns), rcmgr.LimitVal(streams)
+		return rcmgr.ResourceLimits{
+			Conns: c, ConnsInbound: c, ConnsOutbound: c, FD: c,
+			Streams: 2 * s, StreamsInbound: s, StreamsOutbound: s,
+			Memory: rcmgr.LimitVal64(memory),
+		}
+	}
+	limits := rcmgr.PartialLimitConfig{
+		System:              room(maxConns, 8192, 1<<30),
+		Transient:           room(maxConns/2, 2048, 256<<20),
+		ProtocolDefault:     room(0, 4096, 512<<20),
+		PeerDefault:         room(8, 2*MaxStreams, 256<<20),
+		ProtocolPeerDefault: room(0, MaxStreams, 128<<20),
+	}.Build(base.Scale(0, 0))
+
+	perAddress := rate.Limit{RPS: newConnsPerAddress, Burst: 2 * connsPerAddress}
+	manager, err := rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits),
+		rcmgr.WithMetricsDisabled(),
+		rcmgr.WithLimitPerSubnet(
+			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 32, ConnCount: connsPerAddress}},
+			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 56, ConnCount: connsPerAddress}},
+		),
+		rcmgr.WithConnRateLimiters(&rate.Limiter{
+			NetworkPrefixLimits: []rate.PrefixLimit{ // no limit
+				{Prefix: netip.MustParsePrefix("127.0.0.0/8")},
+				{Prefix: netip.MustParsePrefix("::1/128")},
+			},
+			SubnetRateLimiter: rate.SubnetLimiter{
+				IPv4SubnetLimits: []rate.SubnetLimit{{PrefixLength: 32, Limit: perAddress}},
+				IPv6SubnetLimits: []rate.SubnetLimit{{PrefixLength: 56, Limit: perAddress}},
+				GracePeriod:      time.Minute,
+			},
+		}),
+	)
+	if err != nil {
+		return nil, err
+	}
+	trimmer, err := connmgr.NewConnManager(connsKept, connsTrimmed, connmgr.WithGracePeriod(20*time.Second))
+	if err != nil {
+		manager.Close()
+		return nil, err
+	}
+	return libp2p.ChainOptions(libp2p.ResourceManager(manager), libp2p.ConnectionManager(trimmer)), nil
+}
