@@ -1,36 +1,207 @@
-// Package httptool makes a tool of an HTTP service.
+// Package httptool makes a tool of an HTTP service. Each call is one request,
+// and the response is its result. docs/tools.md is the contract for those who
+// write such services.
 package httptool
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
 
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/souk/souk/internal/backend/placeholder"
+	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/tool"
 )
 
-// Config says where to send calls.
+// Config says where to send calls. URL and Headers may hold secrets, and no
+// error repeats them.
 type Config struct {
 	URL     string   // its path and query may hold placeholders
-	Method  string   // "" is POST
+	Method  string   // POST, which "" stands for, PUT, PATCH, GET or DELETE
 	Headers []string // each "Name: value"
 }
 
 // A Tool sends one HTTP request for each call.
-type Tool struct{}
+type Tool struct {
+	target  *target
+	method  string
+	header  http.Header
+	secrets secrets
+	client  *http.Client
 
-// New returns the tool that config describes.
-func New(config Config) (*Tool, error) { return nil, errors.ErrUnsupported }
+	needsLength atomic.Bool // the service has shown that it cannot read a chunked request
+}
+
+// New returns the tool that config describes, without contacting the service.
+func New(config Config) (*Tool, error) {
+	method := strings.ToUpper(cmp.Or(config.Method, http.MethodPost))
+	if !slices.Contains([]string{"POST", "PUT", "PATCH", "GET", "DELETE"}, method) {
+		return nil, protocol.Malformed.Errorf("the method must be POST, PUT, PATCH, GET or DELETE, not %.20q", config.Method)
+	}
+	target, err := parseTarget(config.URL)
+	if err != nil {
+		return nil, err
+	}
+	header, err := parseHeaders(config.Headers)
+	if err != nil {
+		return nil, err
+	}
+	return &Tool{target: target, method: method, header: header, secrets: secretsOf(target, header), client: newClient()}, nil
+}
+
+func parseHeaders(lines []string) (http.Header, error) {
+	header := http.Header{}
+	for i, line := range lines {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, protocol.Malformed.Errorf(`header %d is not of the form "Name: value", on one line`, i+1)
+		}
+		switch name = http.CanonicalHeaderKey(name); name {
+		case "Host", "Content-Length", "Transfer-Encoding", "Accept-Encoding", "Souk-Call", "Souk-Caller":
+			return nil, protocol.Malformed.Errorf("the header %s is the node's to set", name)
+		}
+		header.Add(name, strings.TrimSpace(value))
+	}
+	return header, nil
+}
 
 // Schema returns the JSON Schema that the placeholders imply, or "" if there are none.
-func (t *Tool) Schema() string { return "" }
+func (t *Tool) Schema() string { return placeholder.Schema(t.target.names) }
 
-// Check reports whether the service's port takes connections.
-func (t *Tool) Check(context.Context) error { return errors.ErrUnsupported }
+// Check reports whether the service's port takes connections, or its proxy's
+// if it is reached through one.
+func (t *Tool) Check(ctx context.Context) error { return probe(ctx, t.target.origin) }
 
 // Close closes the connections that no call is using.
-func (t *Tool) Close() error { return nil }
+func (t *Tool) Close() error {
+	t.client.CloseIdleConnections()
+	return nil
+}
 
-// ServeTool sends the request.
-func (t *Tool) ServeTool(context.Context, tool.Writer, *tool.Request) error {
-	return errors.ErrUnsupported
+// ServeTool sends the request. It may return while a read of r.Body is blocked.
+func (t *Tool) ServeTool(ctx context.Context, w tool.Writer, r *tool.Request) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var connected atomic.Bool
+	var stream *upload
+	req, stream, err := t.request(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) {
+			if connected.Store(true); stream != nil {
+				stream.endWith(info.Conn)
+			}
+		},
+	}), r)
+	if err != nil {
+		return err
+	}
+	resp, err := t.client.Do(req)
+	if err != nil {
+		if failed, ok := err.(*url.Error); ok {
+			err = failed.Err // without the URL
+		}
+		if ctx.Err() == nil && !connected.Load() {
+			return fmt.Errorf("%w: %s", tool.ErrDown, t.secrets.hide(err.Error()))
+		}
+		return t.broken(ctx, "send the request", err)
+	}
+	defer resp.Body.Close()
+
+	// A service that ignores a chunked body would answer as if it were empty.
+	if stream != nil && (resp.StatusCode == http.StatusLengthRequired || !resp.ProtoAtLeast(1, 1)) {
+		t.needsLength.Store(true)
+		return tool.Errorf("the service cannot read a streamed body; call again, and it gets the body whole")
+	}
+	if resp.StatusCode/100 != 2 {
+		defer time.AfterFunc(excerptWait, cancel).Stop()
+		status := strings.TrimSpace(fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode)))
+		return fmt.Errorf("%w: %q", tool.Errorf("the service answered %s", status), t.secrets.excerpt(resp.Body))
+	}
+	if mediaType := resp.Header.Get("Content-Type"); mediaType != "" {
+		w.SetContentType(mediaType)
+	}
+	if _, err := io.CopyBuffer(w, resp.Body, make([]byte, bufferFor(resp.ContentLength))); err != nil {
+		return t.broken(ctx, "pass on the response", err)
+	}
+	return citeInputs(resp, w)
+}
+
+// request returns the request for a call and, if its body is streamed, that too.
+func (t *Tool) request(ctx context.Context, r *tool.Request) (req *http.Request, stream *upload, err error) {
+	bodiless := t.method == http.MethodGet || t.method == http.MethodDelete
+	address, err := t.target.expand(r, bodiless || r.HasBody)
+	if err != nil {
+		return nil, nil, err
+	}
+	var body io.Reader
+	var mediaType string
+	switch {
+	case bodiless && r.HasBody:
+		return nil, nil, tool.Errorf("this tool takes parameters, and no body")
+	case r.HasBody:
+		if mediaType = cmp.Or(r.ContentType, "application/octet-stream"); !httpguts.ValidHeaderFieldValue(mediaType) {
+			return nil, nil, tool.Errorf("the body's content type holds a control character")
+		}
+		if body, err = readAhead(ctx, r.Body, t.needsLength.Load()); err != nil {
+			return nil, nil, err
+		}
+	case !bodiless:
+		body, mediaType = bytes.NewReader(r.Params), "application/json"
+	}
+	if req, err = http.NewRequestWithContext(ctx, t.method, address, body); err != nil {
+		return nil, nil, tool.Errorf("the parameters do not make a valid URL")
+	}
+	if stream, _ = body.(*upload); stream != nil {
+		req.ContentLength = -1
+	}
+	req.Header = t.header.Clone()
+	req.Header.Set("Accept-Encoding", "identity")
+	req.Header.Set("Souk-Call", r.ID)
+	req.Header.Set("Souk-Caller", r.Caller.String())
+	if mediaType != "" && req.Header.Get("Content-Type") == "" {
+		req.Header.Set("Content-Type", mediaType)
+	}
+	return req, stream, nil
+}
+
+// broken words the failure of an exchange that the service may have acted on.
+// Such errors can quote the service, which can quote the request.
+func (t *Tool) broken(ctx context.Context, action string, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if hidden := t.secrets.hide(err.Error()); hidden != err.Error() {
+		return fmt.Errorf("%s: %s", action, hidden)
+	}
+	return fmt.Errorf("%s: %w", action, err)
+}
+
+// bufferFor returns the size of buffer for copying length bytes, which is -1 if unknown.
+func bufferFor(length int64) int64 {
+	if length < 0 {
+		return maxChunk
+	}
+	return min(length, maxChunk) + 1
+}
+
+// citeInputs cites the receipts that a response, read to its end, names.
+func citeInputs(resp *http.Response, w tool.Writer) error {
+	for _, list := range slices.Concat(resp.Header.Values("Souk-Inputs"), resp.Trailer.Values("Souk-Inputs")) {
+		for id := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
+			if err := w.Cite(id); err != nil {
+				return fmt.Errorf("cite an id in Souk-Inputs: %w", err)
+			}
+		}
+	}
+	return nil
 }
