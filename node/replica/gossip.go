@@ -1,0 +1,91 @@
+package replica
+
+import (
+	"context"
+	"errors"
+
+	pubsub "github.com/libp2p/go-libp2p-pubsub"
+	pb "github.com/libp2p/go-libp2p-pubsub/pb"
+	p2ppeer "github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/souk/souk/protocol"
+)
+
+// gossipQueue is how many messages wait to be verified, and to be sent to each peer.
+const gossipQueue = 256
+
+func (r *Replica) startGossip() (err error) {
+	r.gossip, err = pubsub.NewGossipSub(r.ctx, r.net.Host(),
+		// A record carries its own signature, and is the same whoever sends it.
+		pubsub.WithMessageSignaturePolicy(pubsub.StrictNoSign),
+		pubsub.WithNoAuthor(),
+		pubsub.WithMessageIdFn(func(m *pb.Message) string {
+			id := digestOf(append([]byte(m.GetTopic()), m.Data...))
+			return string(id[:])
+		}),
+		pubsub.WithFloodPublish(true),
+		pubsub.WithMaxMessageSize(2*MaxRecord),
+		pubsub.WithValidateQueueSize(gossipQueue),
+		pubsub.WithPeerOutboundQueueSize(gossipQueue),
+		pubsub.WithSubscriptionFilter(topicFilter{r}),
+		pubsub.WithLogger(r.log),
+	)
+	return err
+}
+
+// topicFilter keeps GossipSub from remembering whatever topics peers name.
+type topicFilter struct{ r *Replica }
+
+func (f topicFilter) CanSubscribe(topic string) bool {
+	f.r.mu.Lock()
+	defer f.r.mu.Unlock()
+	return f.r.sets[topic] != nil
+}
+
+func (f topicFilter) FilterIncomingSubscriptions(_ p2ppeer.ID, subs []*pb.RPC_SubOpts) ([]*pb.RPC_SubOpts, error) {
+	return pubsub.FilterSubscriptions(subs, f.CanSubscribe), nil
+}
+
+// joinTopic takes records in as they are validated. A subscription would put one
+// more queue that drops in their way.
+func (s *Set) joinTopic() (err error) {
+	if err := s.r.gossip.RegisterTopicValidator(s.name, s.hear, pubsub.WithValidatorInline(true)); err != nil {
+		return err
+	}
+	if s.topic, err = s.r.gossip.Join(s.name); err != nil {
+		return err
+	}
+	_, err = s.topic.Relay()
+	return err
+}
+
+// gossip tries to send a record at once. If it fails, catch-up delivers it.
+func (s *Set) gossip(ctx context.Context, raw []byte) {
+	if err := s.topic.Publish(ctx, raw); err != nil {
+		s.r.log.Debug("gossip failed", "kind", s.kind.Name, "error", err)
+	}
+}
+
+// hear takes a gossiped record, and says whether to pass it on.
+func (s *Set) hear(_ context.Context, from p2ppeer.ID, m *pubsub.Message) pubsub.ValidationResult {
+	key, _ := protocol.PeerKey(from)
+	if key == s.r.net.Self() {
+		return pubsub.ValidationAccept // Publish has verified it
+	}
+	l := s.r.enter(s, key)
+	if l == nil {
+		return pubsub.ValidationIgnore
+	}
+	defer s.r.tasks.Done()
+	if !l.gossip.Allow() || !s.wants(digestOf(m.Data)) {
+		return pubsub.ValidationIgnore
+	}
+	offers, err := s.receive(key, m.Data)
+	switch o := offers[0]; {
+	case o.entry == nil:
+		return pubsub.ValidationReject
+	case err == nil && (o.added || errors.Is(o.refusal, protocol.Limit)): // others may have room
+		return pubsub.ValidationAccept
+	}
+	return pubsub.ValidationIgnore
+}

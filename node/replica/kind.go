@@ -1,0 +1,66 @@
+package replica
+
+import (
+	"cmp"
+
+	"github.com/souk/souk/protocol"
+)
+
+// MaxRecord is the largest MaxSize that a kind may have.
+const MaxRecord = 128 << 10
+
+// A Record is what a set needs to know of some signed bytes. It is an alias, so
+// that the package that defines a kind can return one without importing this one.
+type Record = struct {
+	Author protocol.Key
+
+	// An author has one record in each Slot: that of the highest Version, and
+	// among those that of the lowest hash.
+	Slot    string
+	Version int64
+
+	// Summary is what Added and Removed are told. It is kept in memory and stored
+	// beside the record, so that no signature is checked again at the next start.
+	Summary string
+}
+
+// A Kind describes one set of records. Its functions must be quick and safe for
+// concurrent use, and must not call the set.
+type Kind struct {
+	Name    string // names the set on the wire and in the store
+	MaxSize int    // of a record, in bytes
+	Limits  Limits
+
+	// Open verifies a record.
+	Open func(raw []byte) (Record, error)
+	// Favoured reports whether an author has a voice. Those who have none are
+	// strangers. Call Set.Reconsider when its answers change.
+	Favoured func(author protocol.Key) bool
+	// Added and Removed are told of every change, one at a time and in order. A
+	// replacement is added before what it replaces is removed.
+	Added, Removed func(summary string)
+}
+
+// Limits bound a set, in records. Zero stands for the default. The node's own
+// records count against none of them.
+type Limits struct {
+	Favoured, PerFavoured  int // of all authors with a voice, and of each
+	Strangers, PerStranger int // of all the others, and of each
+}
+
+func (l Limits) orDefaults() Limits {
+	return Limits{
+		Favoured:    cmp.Or(l.Favoured, 200_000),
+		PerFavoured: cmp.Or(l.PerFavoured, 10_000),
+		Strangers:   cmp.Or(l.Strangers, 4096),
+		PerStranger: cmp.Or(l.PerStranger, 512),
+	}
+}
+
+func (k Kind) check() error {
+	if k.Name == "" || k.MaxSize < 1 || k.MaxSize > MaxRecord ||
+		k.Open == nil || k.Favoured == nil || k.Added == nil || k.Removed == nil {
+		return protocol.Malformed.Errorf("a kind needs a name, its four functions, and a MaxSize from 1 to %d", MaxRecord)
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+// Package replica keeps sets of signed records alike on the nodes of a network.
+//
+// A new record spreads by GossipSub, which is quick but keeps no history and
+// drops what it cannot queue. So peers also catch up: when they connect, soon
+// after a set changes, and on a slow timer. docs/reputation.md gives both formats.
+package replica
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	pubsub "github.com/libp2p/go-libp2p-pubsub"
+
+	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/store"
+)
+
+const (
+	catchUpEvery = 5 * time.Minute // on average, when nothing prompts it
+	lingerTime   = time.Second     // at Close, for a record that no peer has yet
+)
+
+// A Replica is a node's sets. It is safe for concurrent use.
+type Replica struct {
+	net    *network.Network
+	store  *store.Store
+	log    *slog.Logger
+	gossip *pubsub.PubSub
+
+	ctx   context.Context // ends at Close
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+
+	mu    sync.Mutex
+	sets  map[string]*Set // by name
+	peers map[protocol.Key]*peer
+}
+
+// Open starts a replica with no sets. Call it, and Register, before net.Start.
+func Open(net *network.Network, st *store.Store, log *slog.Logger) (*Replica, error) {
+	r := &Replica{net: net, store: st, log: log, sets: map[string]*Set{}, peers: map[protocol.Key]*peer{}}
+	r.ctx, r.stop = context.WithCancel(context.Background())
+	if err := r.startGossip(); err != nil {
+		r.stop()
+		return nil, fmt.Errorf("start GossipSub: %w", err)
+	}
+	net.Watch(r.notePeer)
+	r.tasks.Go(func() {
+		for r.sleep(catchUpEvery/2 + rand.N(catchUpEvery)) {
+			for _, s := range r.allSets() {
+				r.catchUpWithAll(s, 0)
+			}
+		}
+	})
+	return r, nil
+}
+
+// Register loads the stored set of a kind, telling kind.Added of each record,
+// and starts to keep it alike with the network's.
+func (r *Replica) Register(kind Kind) (*Set, error) {
+	if err := kind.check(); err != nil {
+		return nil, err
+	}
+	s := newSet(r, kind)
+	r.mu.Lock()
+	_, taken := r.sets[s.name]
+	if !taken {
+		r.sets[s.name] = s
+	}
+	r.mu.Unlock()
+	if taken {
+		return nil, protocol.Conflict.Errorf("the kind %q is already registered", kind.Name)
+	}
+	if err := s.load(); err != nil {
+		return nil, fmt.Errorf("load the stored %s: %w", kind.Name, err)
+	}
+	if err := s.joinTopic(); err != nil {
+		return nil, fmt.Errorf("join the gossip of %s: %w", kind.Name, err)
+	}
+	r.net.Host().SetStreamHandler(s.protocolID(), s.serve)
+	return s, nil
+}
+
+// Close waits up to a second for a peer to take what was just published, and then
+// stops. Call it before closing the network. It is safe to call twice.
+func (r *Replica) Close() error {
+	ctx, cancel := context.WithTimeout(r.ctx, lingerTime)
+	defer cancel()
+	for _, s := range r.allSets() {
+		if len(r.net.Peers()) > 0 {
+			s.awaitSpread(ctx)
+		}
+	}
+	r.mu.Lock()
+	r.stop()
+	r.mu.Unlock()
+	r.tasks.Wait()
+	return nil
+}
+
+func (r *Replica) allSets() (sets []*Set) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.sets {
+		sets = append(sets, s)
+	}
+	return sets
+}
+
+// sleep reports whether the replica is still open after d.
+func (r *Replica) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-r.ctx.Done():
+	}
+	return r.ctx.Err() == nil
+}

@@ -1,0 +1,47 @@
+package reputation
+
+import (
+	"math"
+	"time"
+
+	"github.com/souk/souk/store"
+)
+
+// noteStay records where in the ledger the node came to its present network. The
+// ledger goes with a node, and a rating must not tell one network of a call that
+// was made in another.
+func (b *Book) noteStay() error {
+	previous, since, err := stayAt(b.store, math.MaxInt64)
+	if err != nil || previous == b.network {
+		return err
+	}
+	if previous != "" {
+		since = max(since+1, time.Now().UnixMicro())
+		for row, err := range b.store.Ledger().Rows(store.Filter{After: since - 1}) { // if the clock went back
+			if err != nil {
+				return err
+			}
+			since = row.Place + 1
+		}
+	}
+	return b.store.Update(func(tx *store.Tx) error { return tx.Save(stayPrefix+store.Number(since), stay{b.network, since}) })
+}
+
+type stay struct {
+	Network string `json:"network"`
+	Since   int64  `json:"since"`
+}
+
+// stayAt returns the network that the node was in at a place in its ledger.
+func stayAt(r store.Reader, place int64) (network string, since int64, err error) {
+	for item, err := range r.Scan(store.Range{Prefix: stayPrefix, Reverse: true}) {
+		var s stay
+		if err == nil {
+			err = item.Decode(&s)
+		}
+		if err != nil || s.Since <= place {
+			return s.Network, s.Since, err
+		}
+	}
+	return "", 0, nil
+}
