@@ -1,0 +1,188 @@
+package discovery
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	pb "github.com/libp2p/go-libp2p-kad-dht/pb"
+	kbucket "github.com/libp2p/go-libp2p-kbucket"
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+)
+
+const (
+	walkers  = 4   // requests in flight while a walk still gets closer
+	maxSteps = 100 // requests of one walk
+)
+
+// A walk sends one DHT request to peers ever closer to its key. The library's own
+// lookups wait up to half a minute for one silent peer, and hide both who
+// answered and any record that their validator does not prefer.
+type walk struct {
+	*round
+	kind   pb.Message_MessageType
+	key    string
+	width  int                         // how many of the closest peers must be asked
+	answer func(*contact, *pb.Message) // may be nil
+
+	target   kbucket.ID
+	contacts []*contact // the closest first
+	steps    int
+	flying   int
+	arrived  bool // an answer named nobody closer
+	halted   bool
+}
+
+// A contact is a peer that a walk has heard of.
+type contact struct {
+	key      protocol.Key
+	addrs    []string
+	place    kbucket.ID
+	distance []byte
+	state    contactState
+}
+
+type contactState int
+
+const (
+	unasked contactState = iota
+	asked
+	slow
+	answered
+	failed
+)
+
+func (r *round) walk(kind pb.Message_MessageType, key string, width int, answer func(*contact, *pb.Message)) *walk {
+	w := &walk{round: r, kind: kind, key: key, width: width, answer: answer, target: kbucket.ConvertKey(key)}
+	for _, id := range r.kad.RoutingTable().NearestPeers(w.target, bucketSize) {
+		w.hear(peer.AddrInfo{ID: id})
+	}
+	if r.kad.small() {
+		w.width, w.arrived = bucketSize, true
+		for _, key := range r.net.Peers() { // the table takes a moment to admit them
+			w.hear(peer.AddrInfo{ID: key.PeerID()})
+		}
+	}
+	w.advance()
+	return w
+}
+
+func distance(a, b kbucket.ID) []byte { return kbucket.Xor(a, b) }
+
+// addrTexts returns a bounded number of the addresses that a peer was named with.
+func addrTexts(info peer.AddrInfo) (texts []string) {
+	for _, addr := range info.Addrs[:min(len(info.Addrs), ahp.MaxAddrs)] {
+		texts = append(texts, addr.String())
+	}
+	return texts
+}
+
+// hear notes a peer, and reports whether it is new and the closest yet.
+func (w *walk) hear(info peer.AddrInfo) bool {
+	key, ok := protocol.PeerKey(info.ID)
+	if !ok || key == w.self {
+		return false
+	}
+	place := kbucket.ConvertPeerID(info.ID)
+	c := &contact{key: key, place: place, distance: distance(place, w.target)}
+	i, known := slices.BinarySearchFunc(w.contacts, c, func(a, b *contact) int { return bytes.Compare(a.distance, b.distance) })
+	if !known {
+		w.contacts = slices.Insert(w.contacts, i, c)
+	}
+	if c = w.contacts[i]; c.addrs == nil && len(info.Addrs) > 0 {
+		if c.addrs = addrTexts(info); c.state == failed {
+			c.state = unasked // it may have moved
+		}
+	}
+	return !known && i == 0
+}
+
+// advance asks those of the closest peers that are yet to be asked. Slow peers
+// count among them, up to half, so that waiting for one does not lead to another.
+func (w *walk) advance() {
+	lively, tardy := 0, 0
+	for _, c := range w.contacts {
+		if w.halted || lively+min(tardy, w.width/2) >= w.width {
+			return
+		}
+		switch c.state {
+		case failed:
+			continue
+		case slow:
+			tardy++
+			continue
+		case unasked:
+			if w.steps == maxSteps || (!w.arrived && w.flying >= walkers) {
+				return
+			}
+			w.ask(c)
+		}
+		lively++
+	}
+}
+
+func (w *walk) ask(c *contact) {
+	c.state = asked
+	w.steps++
+	w.flying++
+	addrs := c.addrs
+	var reply *pb.Message
+	w.send(c.key, func(ctx context.Context) (err error) {
+		if err = w.net.Connect(ctx, c.key, addrs...); err == nil {
+			reply, err = w.kad.MessageSender().SendRequest(ctx, c.key.PeerID(), pb.NewMessage(w.kind, []byte(w.key), 0))
+		}
+		if table := w.kad.RoutingTable(); err == nil {
+			table.TryAddPeer(c.key.PeerID(), true, false) // fails when its bucket is full
+		} else {
+			table.RemovePeer(c.key.PeerID())
+		}
+		return err
+	}, func(err error) {
+		defer w.advance()
+		if c.state == asked {
+			w.flying--
+		}
+		switch {
+		case err == errSlow:
+			c.state = slow
+		case err != nil && addrs == nil && c.addrs != nil:
+			c.state = unasked // its addresses came meanwhile
+		case err != nil:
+			c.state = failed
+		default:
+			c.state = answered
+			named, closer := reply.GetCloserPeers(), false
+			for _, info := range pb.PBPeersToPeerInfos(named[:min(len(named), bucketSize+1)]) {
+				closer = w.hear(*info) || closer
+			}
+			// Only the closest peer's word shows that there is none closer.
+			ahead := w.contacts[:slices.Index(w.contacts, c)]
+			w.arrived = w.arrived || !closer && len(ahead) < walkers
+			if w.answer != nil {
+				w.answer(c, reply)
+			}
+		}
+	})
+}
+
+// ended reports whether the walk awaits nothing more.
+func (w *walk) ended() bool { return w.flying == 0 }
+
+// reach returns how many leading bits a key must share with the walk's own for
+// the walk to have found its closest peers too.
+func (w *walk) reach() int {
+	if len(w.contacts) < w.width {
+		return 0 // these are all there are
+	}
+	return kbucket.CommonPrefixLen(w.target, w.contacts[w.width-1].place) + 1
+}
+
+// closest returns up to n of the peers that answered, those closest to target first.
+func (w *walk) closest(target kbucket.ID, n int) []*contact {
+	found := slices.DeleteFunc(slices.Clone(w.contacts), func(c *contact) bool { return c.state != answered })
+	slices.SortFunc(found, func(a, b *contact) int { return bytes.Compare(distance(a.place, target), distance(b.place, target)) })
+	return found[:min(len(found), n)]
+}
