@@ -107,7 +107,7 @@ func (in interpreter) placeholderInCode(args []word, surely bool) string {
 		}
 		switch {
 		case in.joins:
-			if strings.EqualFold(text, "-File") {
+			if i > 0 && strings.EqualFold(args[i-1].start(), "-File") {
 				return ""
 			}
 		case matches(in.valued, text) && i+1 < len(args) && args[i+1].Fixed(), matches(in.data, text):

@@ -40,7 +40,7 @@ type Tool struct {
 	secrets secrets
 	client  *http.Client
 
-	needsLength atomic.Bool // the service has shown that it cannot read a chunked request
+	chunking chunking
 }
 
 // New returns the tool that config describes, without contacting the service.
@@ -97,7 +97,7 @@ func (t *Tool) ServeTool(ctx context.Context, w tool.Writer, r *tool.Request) er
 	var stream *upload
 	req, stream, err := t.request(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) {
-			if connected.Store(true); stream != nil {
+			if !connected.Swap(true) && stream != nil {
 				stream.endWith(info.Conn)
 			}
 		},
@@ -110,17 +110,18 @@ func (t *Tool) ServeTool(ctx context.Context, w tool.Writer, r *tool.Request) er
 		if failed, ok := err.(*url.Error); ok {
 			err = failed.Err // without the URL
 		}
-		if ctx.Err() == nil && !connected.Load() {
-			return fmt.Errorf("%w: %s", tool.ErrDown, t.secrets.hide(err.Error()))
+		if ctx.Err() == nil {
+			if !connected.Load() {
+				return fmt.Errorf("%w: %s", tool.ErrDown, t.secrets.hide(err.Error()))
+			}
+			t.chunking.hungUp(stream)
 		}
 		return t.broken(ctx, "send the request", err)
 	}
 	defer resp.Body.Close()
 
-	// A service that ignores a chunked body would answer as if it were empty.
-	if stream != nil && (resp.StatusCode == http.StatusLengthRequired || !resp.ProtoAtLeast(1, 1)) {
-		t.needsLength.Store(true)
-		return tool.Errorf("the service cannot read a streamed body; call again, and it gets the body whole")
+	if err := t.chunking.check(resp, stream); err != nil {
+		return err
 	}
 	if resp.StatusCode/100 != 2 {
 		defer time.AfterFunc(excerptWait, cancel).Stop()
@@ -152,7 +153,7 @@ func (t *Tool) request(ctx context.Context, r *tool.Request) (req *http.Request,
 		if mediaType = cmp.Or(r.ContentType, "application/octet-stream"); !httpguts.ValidHeaderFieldValue(mediaType) {
 			return nil, nil, tool.Errorf("the body's content type holds a control character")
 		}
-		if body, err = readAhead(ctx, r.Body, t.needsLength.Load()); err != nil {
+		if body, err = readAhead(ctx, r.Body, t.chunking.needsLength()); err != nil {
 			return nil, nil, err
 		}
 	case !bodiless:

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/souk/souk/protocol/tool"
@@ -30,6 +31,7 @@ type upload struct {
 	pending net.Buffers
 	pieces  chan []byte // each is valid until the next is received
 	err     error       // why pieces was closed
+	ended   atomic.Bool // Read has returned err
 
 	closed     chan struct{}
 	once       sync.Once
@@ -102,15 +104,11 @@ func (u *upload) pump(body io.Reader) {
 
 // endWith makes Read fail once conn is closed. It must come before any Read.
 func (u *upload) endWith(conn net.Conn) {
-	for {
-		switch c := conn.(type) {
-		case *tls.Conn:
-			conn = c.NetConn()
-			continue
-		case *watchedConn:
-			u.connClosed = c.closed
-		}
-		return
+	switch c := conn.(type) {
+	case *tls.Conn:
+		u.endWith(c.NetConn())
+	case *watchedConn:
+		u.connClosed = c.closed
 	}
 }
 
@@ -119,6 +117,7 @@ func (u *upload) Read(p []byte) (int, error) {
 		select {
 		case piece, ok := <-u.pieces:
 			if !ok {
+				u.ended.Store(true)
 				return 0, u.err
 			}
 			u.pending = net.Buffers{piece}
