@@ -49,10 +49,9 @@ func (d *Discovery) serveManifest(s p2p.Stream) {
 	select {
 	case l.serving <- struct{}{}:
 		defer func() { <-l.serving }()
-	case <-l.ctx.Done():
+	case <-time.After(exchangeTimeout):
 		return
 	}
-	defer context.AfterFunc(l.ctx, func() { s.Reset() })()
 	changes := d.own.changes.Load()
 	m, err := d.manifestFor(l.key)
 	if err != nil {
@@ -70,11 +69,11 @@ func (d *Discovery) serveManifest(s p2p.Stream) {
 	network.WriteMessage(s, answer) // if this fails, the peer asks again
 }
 
-// talk sends a note over a link, and returns the answer if it has one.
-func (d *Discovery) talk(l *link, n note) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(p2p.WithNoDial(l.ctx, "manifest"), exchangeTimeout)
+// talk sends a note to a connected peer, and returns the answer if it has one.
+func (d *Discovery) talk(ctx context.Context, to protocol.Key, n note) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(p2p.WithNoDial(ctx, "manifest"), exchangeTimeout)
 	defer cancel()
-	s, err := d.net.Host().NewStream(ctx, l.key.PeerID(), manifestProtocol)
+	s, err := d.net.Host().NewStream(ctx, to.PeerID(), manifestProtocol)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +92,7 @@ func (d *Discovery) fetch(l *link, held *entry) (*entry, error) {
 	if held != nil {
 		n.Have = held.hash
 	}
-	raw, err := d.talk(l, n)
+	raw, err := d.talk(l.ctx, l.key, n)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +151,7 @@ func (d *Discovery) announceChanges() {
 			}
 			if hash != *shown && l.shown.CompareAndSwap(shown, nil) {
 				d.spawn(func() {
-					if _, err := d.talk(l, note{Changed: true}); err != nil {
+					if _, err := d.talk(d.ctx, l.key, note{Changed: true}); err != nil {
 						l.shown.CompareAndSwap(nil, shown)
 					}
 				})

@@ -59,11 +59,17 @@ type link struct {
 	wanted  bell          // someone here waits for a fetch
 	stale   bell          // the peer says that it changed
 
-	serving chan struct{}
-	shown   atomic.Pointer[protocol.Hash] // of our manifest, as the peer holds it
+	*viewer
 
 	mu           sync.Mutex
 	latest, next *fetching
+}
+
+// A viewer is a connected peer as one who fetches the node's manifest. It lasts
+// from one link to the next.
+type viewer struct {
+	serving chan struct{}                 // full while it is being answered
+	shown   atomic.Pointer[protocol.Hash] // of the manifest that it holds
 }
 
 // A fetching is one request for a manifest, which any number may wait for.
@@ -108,7 +114,8 @@ func (d *Discovery) watch(key protocol.Key, connected bool) {
 	if len(ls.byKey) == 0 && connected {
 		d.publisher.rejoin.Store(true)
 	}
-	if old := ls.byKey[key]; old != nil {
+	old := ls.byKey[key]
+	if old != nil {
 		old.stop()
 	}
 	if !connected {
@@ -123,12 +130,10 @@ func (d *Discovery) watch(key protocol.Key, connected bool) {
 	}
 	l := &link{
 		key: key, started: time.Now(), tried: make(chan struct{}), wanted: newBell(), stale: newBell(),
-		serving: make(chan struct{}, 1), next: newFetching(),
+		viewer: &viewer{serving: make(chan struct{}, 1)}, next: newFetching(),
 	}
-	// The peer may hold a manifest that it fetched over an earlier connection.
-	if old := ls.byKey[key]; old != nil {
-		l.shown.Store(new(protocol.Hash))
-		d.own.changed.ring()
+	if old != nil {
+		l.viewer = old.viewer
 	}
 	l.ctx, l.stop = context.WithCancel(d.ctx)
 	ls.byKey[key] = l

@@ -55,7 +55,7 @@ func (d *Discovery) spread(ctx context.Context, parcels []*parcel) {
 		loads := map[protocol.Key][]*parcel{}
 		left = slices.DeleteFunc(left, func(p *parcel) bool {
 			w := slices.MinFunc(walks, func(a, b *walk) int {
-				return bytes.Compare(distance(a.target, p.place), distance(b.target, p.place))
+				return bytes.Compare(kbucket.Xor(a.target, p.place), kbucket.Xor(b.target, p.place))
 			})
 			if w.key != p.key && kbucket.CommonPrefixLen(w.target, p.place) < w.reach() {
 				return false

@@ -70,8 +70,6 @@ func (r *round) walk(kind pb.Message_MessageType, key string, width int, answer 
 	return w
 }
 
-func distance(a, b kbucket.ID) []byte { return kbucket.Xor(a, b) }
-
 // addrTexts returns a bounded number of the addresses that a peer was named with.
 func addrTexts(info peer.AddrInfo) (texts []string) {
 	for _, addr := range info.Addrs[:min(len(info.Addrs), ahp.MaxAddrs)] {
@@ -87,7 +85,7 @@ func (w *walk) hear(info peer.AddrInfo) bool {
 		return false
 	}
 	place := kbucket.ConvertPeerID(info.ID)
-	c := &contact{key: key, place: place, distance: distance(place, w.target)}
+	c := &contact{key: key, place: place, distance: kbucket.Xor(place, w.target)}
 	i, known := slices.BinarySearchFunc(w.contacts, c, func(a, b *contact) int { return bytes.Compare(a.distance, b.distance) })
 	if !known {
 		w.contacts = slices.Insert(w.contacts, i, c)
@@ -183,6 +181,8 @@ func (w *walk) reach() int {
 // closest returns up to n of the peers that answered, those closest to target first.
 func (w *walk) closest(target kbucket.ID, n int) []*contact {
 	found := slices.DeleteFunc(slices.Clone(w.contacts), func(c *contact) bool { return c.state != answered })
-	slices.SortFunc(found, func(a, b *contact) int { return bytes.Compare(distance(a.place, target), distance(b.place, target)) })
+	slices.SortFunc(found, func(a, b *contact) int {
+		return bytes.Compare(kbucket.Xor(a.place, target), kbucket.Xor(b.place, target))
+	})
 	return found[:min(len(found), n)]
 }
