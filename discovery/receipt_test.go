@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/souk/souk/node/network/networktest"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
@@ -103,6 +106,39 @@ func TestFullQueueFailsNoTransaction(t *testing.T) {
 	if n.enqueue(t, newReceipt(t), true); n.Status().QueuedReceipts != 1 {
 		t.Error("a receipt to keep was crowded out")
 	}
+}
+
+func TestKeptReceiptFallsDueForThirtyDays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		st, r, began := networktest.Store(t), newReceipt(t), time.Now()
+		var q queue
+		q.init("test")
+		st.Update(func(tx *store.Tx) error { _, err := q.add(tx, r.ID, r.Bytes(), true); return err })
+		last := began
+		for time.Since(began) < keepFor+recordLife {
+			var wait time.Duration
+			if err := st.Update(func(tx *store.Tx) (err error) {
+				var due []queued
+				if due, wait, err = q.takeDue(tx); len(due) == 0 {
+					return err
+				}
+				if gap := time.Since(last); gap > republishEvery || last != began && gap < republishEvery/2 {
+					t.Errorf("republished after %v", gap)
+				}
+				last = time.Now()
+				return q.tried(tx, r.ID, true)
+			}); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(wait)
+		}
+		if kept := last.Sub(began); kept < keepFor || kept > keepFor+republishEvery {
+			t.Errorf("it was kept for %v", kept)
+		}
+		if counts, _, _ := store.Load[queueCounts](st, q.countsKey); counts != (queueCounts{}) {
+			t.Errorf("the empty queue counts %+v", counts)
+		}
+	})
 }
 
 func TestSealShowsOnlyASizeClass(t *testing.T) {

@@ -218,12 +218,21 @@ func (s *search) judge(e *entry) bool {
 }
 
 // sufficient reports whether the search may end before all have answered: it has
-// plenty, and no word or name is left that could still bring something else.
+// plenty, has heard from those that the node has reason to prefer, and no word or
+// name is left that could still bring something else.
 func (s *search) sufficient() bool {
 	if s.enough != nil {
 		return s.satisfied
 	}
-	return s.confirmed >= plenty && !slices.ContainsFunc(s.trails, func(t *trail) bool {
+	if s.confirmed < plenty {
+		return false
+	}
+	for _, l := range s.leads {
+		if l.asked && !l.matches && !l.fruitless && (l.contact || l.standing > 0) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(s.trails, func(t *trail) bool {
 		if len(t.leads) == 0 {
 			return t.word && !t.ended() // most queries are nobody's name
 		}
