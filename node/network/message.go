@@ -29,6 +29,7 @@ func ReadMessage(r io.Reader, limit int) ([]byte, error) {
 		return nil, protocol.TooLarge.Errorf("a message of %d bytes is over the limit of %d", size, limit)
 	}
 	var message bytes.Buffer
+	message.Grow(min(int(size), 64<<10) + bytes.MinRead)
 	if _, err := io.CopyN(&message, r, int64(size)); err == io.EOF {
 		return nil, io.ErrUnexpectedEOF
 	} else if err != nil {
@@ -38,8 +39,8 @@ func ReadMessage(r io.Reader, limit int) ([]byte, error) {
 }
 
 // WriteJSON writes v as a message.
-func WriteJSON(w io.Writer, v any) error {
-	message, err := json.Marshal(v)
+func WriteJSON(w io.Writer, v any, options ...json.Options) error {
+	message, err := json.Marshal(v, options...)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,85 @@
+// Package call is the one path that every call takes, whichever front it came in
+// by and whichever backend serves it.
+//
+// The consumer's half (consumer.go) chooses a provider, sends the order, checks
+// the receipt and writes the ledger. The provider's half (provider.go) admits
+// the caller, checks the request, runs the tool, and signs. A carrier joins them.
+package call
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/souk/souk/discovery"
+	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/reputation"
+	"github.com/souk/souk/store"
+)
+
+// Config is the parts of a node that the path runs on.
+type Config struct {
+	Store      *store.Store
+	Network    *network.Network
+	Discovery  *discovery.Discovery
+	Reputation *reputation.Book
+	Shelf      *Shelf
+	Receipts   Publishing
+	Log        *slog.Logger
+}
+
+// A Path makes calls and serves them. It is safe for concurrent use.
+type Path struct {
+	Config
+	self protocol.Key
+
+	remote, local *streams // the carriers to other nodes, and to this one
+	choices       *choices
+	running       allowance
+	turns         turns
+
+	ctx     context.Context // ends at Close
+	stop    context.CancelFunc
+	tasksMu sync.Mutex
+	tasks   sync.WaitGroup
+}
+
+// Open starts to serve the shelf's tools.
+func Open(config Config) *Path {
+	p := &Path{Config: config, self: config.Store.Signer().Key(), choices: newChoices()}
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.remote, p.local = newStreams(p.dialPeer), newStreams(p.dialSelf)
+	p.Network.Host().SetStreamHandler(callProtocol, p.acceptPeer)
+	p.tasks.Go(p.sweepMemos)
+	return p
+}
+
+// Close cancels the calls under way, and returns when their handlers have.
+func (p *Path) Close() error {
+	p.tasksMu.Lock()
+	p.stop()
+	p.tasksMu.Unlock()
+	p.remote.close()
+	p.local.close()
+	p.tasks.Wait()
+	return nil
+}
+
+// enter admits one task for Close to wait on. It must end with p.tasks.Done.
+func (p *Path) enter() error {
+	p.tasksMu.Lock()
+	defer p.tasksMu.Unlock()
+	if p.ctx.Err() != nil {
+		return errClosing()
+	}
+	p.tasks.Add(1)
+	return nil
+}
+
+func errClosing() error { return protocol.Unavailable.Errorf("the node is stopping") }
+
+// knows reports whether key is more to this node than a stranger.
+func (p *Path) knows(key protocol.Key) bool {
+	return key == p.self || p.Network.IsMember(key) || p.Reputation.Trusts(key)
+}

@@ -1,0 +1,45 @@
+package call
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+)
+
+// A carrier takes an order to its provider's serve, and brings back what that
+// returns. So the two have one signature, and a carrier adds only these errors:
+// Unreachable if nothing was sent, and OutcomeUnknown if the way broke after.
+type carrier interface {
+	carry(ctx context.Context, o *order, result sink) (*outcome, error)
+}
+
+// An order is a call on its way.
+type order struct {
+	envelope    *ahp.Envelope
+	params      []byte
+	body        source // nil if there is none
+	contentType string
+}
+
+// A source gives a body chunk by chunk. Unlike an io.Reader it can be left
+// waiting and taken up again, with nothing lost.
+type source interface {
+	// next returns up to ahp.MaxChunk bytes, which are good until it is called
+	// again, or io.EOF.
+	next(ctx context.Context) ([]byte, error)
+}
+
+// A sink takes a result piece by piece. The first piece's content type counts.
+type sink interface {
+	send(ctx context.Context, piece []byte, contentType string) error
+}
+
+// An outcome is how an answered call ends. Nobody has checked it yet.
+type outcome struct {
+	Receipt    jsontext.Value    `json:"receipt"`
+	Settlement jsontext.Value    `json:"settlement"`
+	Problem    *protocol.Problem `json:"problem,omitzero"` // set if the tool failed
+}

@@ -1,0 +1,74 @@
+package call
+
+import (
+	"slices"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/tool"
+	"github.com/souk/souk/store"
+)
+
+const (
+	choicePrefix = "/call/choice/" // folded name: choice
+	maxServed    = 64              // providers remembered for one name
+)
+
+// A choice is who has served one name.
+type choice struct {
+	Usual  protocol.Key   `json:"usual,omitzero"` // who last got it as a bare name
+	Served []protocol.Key `json:"served"`         // oldest first
+}
+
+// choices keeps each name's choice, with the busy ones in memory.
+type choices struct{ recent *lru.Cache[string, choice] }
+
+func newChoices() *choices {
+	recent, _ := lru.New[string, choice](1024) // fails only for a size below 1
+	return &choices{recent}
+}
+
+func (c *choices) of(r store.Reader, name string) (choice, error) {
+	name = tool.Fold(name)
+	if known, ok := c.recent.Get(name); ok {
+		return known, nil
+	}
+	stored, _, err := store.Load[choice](r, choicePrefix+name)
+	if err == nil {
+		c.recent.ContainsOrAdd(name, stored) // never over one that a transaction has just written
+	}
+	return stored, err
+}
+
+// noteServed records that provider answered a call, which was by bare name or not.
+func (c *choices) noteServed(tx *store.Tx, name string, provider protocol.Key, bare bool) error {
+	now, err := c.of(tx, name)
+	served := slices.Contains(now.Served, provider)
+	if err != nil || served && (!bare || now.Usual == provider) {
+		return err
+	}
+	if bare {
+		now.Usual = provider
+	}
+	if !served {
+		now.Served = append(slices.Clone(now.Served[max(0, len(now.Served)-maxServed+1):]), provider)
+	}
+	c.recent.Add(tool.Fold(name), now)
+	return tx.Save(choicePrefix+tool.Fold(name), now)
+}
+
+// Providers returns the keys that have served this node, in no order and with repeats.
+func (p *Path) Providers() (keys []protocol.Key, err error) {
+	for item, err := range p.Store.Scan(store.Range{Prefix: choicePrefix}) {
+		var c choice
+		if err == nil {
+			err = item.Decode(&c)
+		}
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, c.Served...)
+	}
+	return keys, nil
+}

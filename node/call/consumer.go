@@ -1,0 +1,270 @@
+package call
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/souk/souk/discovery"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/tool"
+	"github.com/souk/souk/store"
+)
+
+// maxAttempts is how often one call is sent, to all providers together.
+const maxAttempts = 4
+
+// An errand is one call, on the consumer's side.
+type errand struct {
+	*Request
+	params  []byte
+	body    *upload        // nil if there is none
+	once    *onceOnly      // nil unless the call has an id
+	passed  []protocol.Key // providers that were tried in vain
+	doubted protocol.Key   // the provider that may have run the call unanswered
+}
+
+// A target is where a call goes.
+type target struct {
+	Provider protocol.Key   `json:"provider"`
+	Tool     string         `json:"tool"` // as the provider spells it
+	Key      ahp.EncryptKey `json:"key,omitzero"`
+	Private  bool           `json:"private,omitzero"`
+	Safe     bool           `json:"safe,omitzero"`
+	Timeout  int64          `json:"timeout,omitzero"` // seconds
+}
+
+func targetOf(l discovery.Listing) (target, error) {
+	if l.Price > 0 {
+		return target{}, protocol.Forbidden.Errorf("%q costs %v sat, and this node spends nothing", l.Name, l.Price)
+	}
+	return target{Provider: l.Provider, Tool: l.Name, Key: l.EncryptKey, Private: l.Private, Safe: l.Safe, Timeout: l.Timeout}, nil
+}
+
+// patience is how long a provider has: to wait for a slot, to run, and some more.
+func (t target) patience() time.Duration {
+	seconds := min(cmp.Or(t.Timeout, int64(tool.DefaultTimeout/time.Second)), int64(tool.MaxTimeout/time.Second))
+	return 2*time.Duration(seconds)*time.Second + 30*time.Second
+}
+
+// Call is the consumer's half of a call. When it returns a Result, the receipt
+// and settlement are in the ledger, on disk.
+//
+// A tool that ran and failed gives both a Result and an error, so that the call
+// can still be rated. Every error is or wraps a protocol.Problem, unless ctx or
+// the request's own Body or Output caused it.
+func (p *Path) Call(ctx context.Context, r Request) (*Result, error) {
+	params, err := r.check()
+	if err = cmp.Or(err, ctx.Err(), p.Store.Err()); err != nil {
+		return nil, err
+	}
+	if err := p.enter(); err != nil {
+		return nil, err
+	}
+	defer p.tasks.Done()
+	e := &errand{Request: &r, params: params, body: newUpload(&r)}
+	if r.ID != "" {
+		if e.once, err = p.recall(ctx, e); err != nil {
+			return nil, err
+		}
+		defer e.once.done()
+	}
+
+	var failure error
+	for range maxAttempts {
+		to, err := p.choose(ctx, e)
+		if err != nil {
+			return nil, cmp.Or(ctx.Err(), failure, err) // having nowhere else to go is not the cause
+		}
+		result, again, err := p.attempt(ctx, e, to)
+		if result != nil {
+			return result, cmp.Or(err, citationsOf(ctx).add(result.Receipt.ID))
+		}
+		// A doubt outlasts any later refusal, which would say that nothing has run.
+		if !errors.Is(failure, protocol.OutcomeUnknown) || !neverStarted(err) {
+			failure = err
+		}
+		if !again {
+			break
+		}
+	}
+	return nil, failure
+}
+
+// neverStarted reports whether a provider's error means that the tool did not run.
+func neverStarted(err error) bool {
+	switch protocol.ProblemOf(err).Kind() {
+	case protocol.Unreachable, protocol.Unavailable, protocol.NotFound, protocol.Limit, protocol.InvalidParams:
+		_, local := errors.AsType[*localError](err)
+		return !local
+	}
+	return false
+}
+
+// attempt sends the call to one provider. With no result, it says whether the
+// call may be sent again.
+func (p *Path) attempt(ctx context.Context, e *errand, to target) (_ *Result, again bool, _ error) {
+	o := &order{params: e.params, contentType: e.ContentType, envelope: &ahp.Envelope{
+		Consumer: p.self, Provider: to.Provider, Tool: ahp.ToolPath(to.Tool),
+		Ceiling: "0", Unit: "sat", Nonce: ahp.NewNonce(), Time: max(time.Now().Unix(), 0),
+	}}
+	if e.Body == nil {
+		o.envelope.MaxIn = paramsSize(e.params) + int64(len(e.Data))
+	}
+	requestHash, err := ahp.NewRequestHash(o.envelope.Tool, e.params, e.body != nil)
+	if err != nil {
+		return nil, false, err
+	}
+	if e.body != nil {
+		o.body = e.body
+		e.body.begin(requestHash)
+	}
+	if e.once != nil {
+		if err := e.once.bind(to, o.envelope); err != nil {
+			return nil, false, err
+		}
+	}
+
+	started := time.Now()
+	got := &download{output: e.Output, hash: sha256.New()}
+	timed, cancel := context.WithTimeout(ctx, to.patience())
+	defer cancel()
+	done, err := p.carrierTo(to.Provider).carry(timed, o, got)
+	var result *Result
+	switch {
+	case err == nil:
+		result, err = e.verify(o.envelope, sum(requestHash), got, done)
+	case ctx.Err() != nil:
+		return nil, false, context.Cause(ctx)
+	case p.ctx.Err() != nil:
+		return nil, false, protocol.OutcomeUnknown.Errorf("this node stopped before the call ended")
+	case timed.Err() != nil:
+		err = protocol.OutcomeUnknown.Errorf("%s did not answer in %v", to.Provider.Short(), to.patience())
+	}
+	p.observe(to.Provider, err, time.Since(started))
+	if result != nil {
+		if err := p.record(e, to, result); err != nil {
+			return nil, false, protocol.OutcomeUnknown.Errorf("the tool ran, but its receipt could not be kept: %v", err)
+		}
+		return result, false, err
+	}
+	return nil, e.mayRetry(to, err) && !got.delivered() && e.body.canResend(), err
+}
+
+func (p *Path) carrierTo(provider protocol.Key) carrier {
+	if provider == p.self {
+		return p.local
+	}
+	return p.remote
+}
+
+// mayRetry reports whether a failed attempt leaves the call free to be sent
+// again, and notes where it must not go.
+func (e *errand) mayRetry(to target, err error) bool {
+	switch {
+	case neverStarted(err):
+		e.passed = append(e.passed, to.Provider)
+		free := e.once == nil || e.once.unbind()
+		return free && !errors.Is(err, protocol.InvalidParams)
+	case errors.Is(err, protocol.OutcomeUnknown):
+		// The way may have gone stale, so the same provider gets a second chance.
+		second := e.doubted == to.Provider
+		if e.doubted = to.Provider; second {
+			e.passed = append(e.passed, to.Provider)
+		}
+		if e.once != nil {
+			e.once.settled = true
+			return !second
+		}
+		return to.Safe
+	}
+	return false
+}
+
+// verify checks a provider's papers against what was really sent and received.
+// If they hold, it returns the result, and with it the tool's failure if any.
+func (e *errand) verify(envelope *ahp.Envelope, requestHash protocol.Hash, got *download, done *outcome) (*Result, error) {
+	receipt, settlement, err := ahp.OpenPapers(done.Receipt, done.Settlement)
+	if err != nil {
+		return nil, fmt.Errorf("the answer of %s is refused: %w", envelope.Provider.Short(), err)
+	}
+	sent := paramsSize(e.params)
+	if e.body != nil {
+		sent += e.body.size
+	}
+	var failure protocol.Kind
+	if done.Problem != nil {
+		failure = done.Problem.Kind()
+	}
+	gone := failure == protocol.ResultGone && envelope.Once && got.size == 0
+
+	var fault string
+	switch {
+	case receipt.Provider != envelope.Provider || settlement.Gateway != envelope.Provider:
+		fault = "is signed by someone else"
+	case receipt.Consumer != envelope.Consumer || settlement.ID != envelope.CallID() || receipt.Tool != envelope.Tool || receipt.Model != envelope.Model:
+		fault = "is for another call"
+	case receipt.Salt == "":
+		fault = "has an id that is not its own"
+	// A once-only call may come again with its parameters spaced otherwise.
+	case e.body != nil && !e.body.done || receipt.RequestHash != requestHash || receipt.Usage.In != sent && !envelope.Once:
+		fault = "does not match the request that was sent"
+	case !gone && (receipt.ResponseHash != sum(got.hash) || receipt.Usage.Out != got.size):
+		fault = "does not match the bytes that were received"
+	case !gone && receipt.Error != failure:
+		fault = "disagrees with the answer on whether the tool failed"
+	case receipt.Charge() > envelope.MaxCharge():
+		fault = "charges more than was agreed"
+	}
+	if fault != "" {
+		return nil, protocol.Mismatch.Errorf("the receipt of %s %s", envelope.Provider.Short(), fault)
+	}
+	result := &Result{Data: got.data, ContentType: got.contentType, Receipt: receipt, Settlement: settlement}
+	if done.Problem != nil {
+		return result, done.Problem
+	}
+	return result, nil
+}
+
+// observe tells the node's reputation how a call went, unless that was the
+// caller's doing or a fair refusal.
+func (p *Path) observe(provider protocol.Key, err error, took time.Duration) {
+	if provider == p.self {
+		return
+	}
+	if _, local := errors.AsType[*localError](err); err != nil &&
+		(local || neverStarted(err) || errors.Is(err, protocol.Conflict) || errors.Is(err, protocol.ResultGone)) {
+		return
+	}
+	p.Reputation.Observe(provider, err == nil, took)
+}
+
+// record writes an answered call to the ledger, and waits for the disk.
+func (p *Path) record(e *errand, to target, result *Result) error {
+	row := &store.Row{
+		ID: result.Receipt.ID, Time: time.Now(), Role: store.Consumer, With: to.Provider,
+		Private: to.Private, WithKey: to.Key,
+		Receipt: result.Receipt.Bytes(), Settlement: result.Settlement.Bytes(),
+	}
+	encoded, err := row.Encode()
+	if err != nil {
+		return err
+	}
+	return p.Store.Update(func(tx *store.Tx) error {
+		// Only a once-only call can bring a receipt twice: ids derive from the nonce.
+		if e.once != nil {
+			if again, err := p.Store.Ledger().Has(tx, row.ID); again || err != nil {
+				return err
+			}
+		}
+		err := errors.Join(p.choices.noteServed(tx, e.Tool, to.Provider, e.Provider.IsZero()), p.publishOrdinary(tx, row))
+		if err == nil {
+			p.Store.Ledger().Append(tx, encoded)
+		}
+		return err
+	})
+}

@@ -1,0 +1,193 @@
+package call
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"hash"
+	"io"
+	"sync"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+)
+
+// What a handler reads and writes is hashed, counted and bounded here.
+
+var errHandlerReturned = errors.New("the call's handler has returned")
+
+// chunks recycles buffers of ahp.MaxChunk bytes.
+var chunks = sync.Pool{New: func() any { return new([ahp.MaxChunk]byte) }}
+
+func sum(h hash.Hash) (digest protocol.Hash) {
+	h.Sum(digest[:0])
+	return digest
+}
+
+// A requestBody is a tool.Request's Body.
+type requestBody struct {
+	ctx    context.Context // the handler's
+	source source
+	maxIn  int64
+
+	// A handler may leave a goroutine behind in Read. Once ctx has ended and close
+	// has returned, no Read touches what follows.
+	mu     sync.Mutex
+	closed bool
+	unread []byte
+	err    error // why there is no more: io.EOF if all went well
+	hash   hash.Hash
+	size   int64 // of parameters and body
+}
+
+func newRequestBody(o *order) (*requestBody, error) {
+	hash, err := ahp.NewRequestHash(o.envelope.Tool, o.params, o.body != nil)
+	if err != nil {
+		return nil, err
+	}
+	b := &requestBody{source: o.body, maxIn: o.envelope.MaxIn, hash: hash, size: paramsSize(o.params)}
+	if o.body == nil {
+		b.err = io.EOF
+	}
+	return b, nil
+}
+
+// paramsSize is what parameters add to a call's usage. No parameters are none,
+// whether they are left out or sent as {}.
+func paramsSize(params []byte) int64 {
+	if string(params) == "{}" {
+		return 0
+	}
+	return int64(len(params))
+}
+
+func (b *requestBody) checkSize() error {
+	switch {
+	case b.maxIn > 0 && b.size > b.maxIn:
+		return protocol.EnvelopeMismatch.Errorf("the request is larger than the %d bytes that its envelope allows", b.maxIn)
+	case max(b.size, b.maxIn) > MaxBody:
+		return protocol.TooLarge.Errorf("the request is over the limit of %d GiB", MaxBody>>30)
+	}
+	return nil
+}
+
+// fill takes the next chunk. Its error is lasting unless ctx caused it.
+func (b *requestBody) fill(ctx context.Context) error {
+	if b.err != nil {
+		return b.err
+	}
+	chunk, err := b.source.next(ctx)
+	if err != nil && err == ctx.Err() {
+		return err
+	}
+	b.size += int64(len(chunk))
+	if b.err = cmp.Or(err, b.checkSize()); b.err == nil {
+		b.hash.Write(chunk)
+		b.unread = chunk
+	}
+	return b.err
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return 0, errHandlerReturned
+	}
+	for len(b.unread) == 0 && len(p) > 0 {
+		if err := b.fill(b.ctx); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, b.unread)
+	b.unread = b.unread[n:]
+	return n, nil
+}
+
+// WriteTo spares io.Copy a new buffer for every call.
+func (b *requestBody) WriteTo(w io.Writer) (int64, error) {
+	buffer := chunks.Get().(*[ahp.MaxChunk]byte)
+	defer chunks.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{b}, buffer[:])
+}
+
+func (b *requestBody) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+}
+
+// drain hashes whatever no handler read.
+func (b *requestBody) drain(ctx context.Context) error {
+	for {
+		if err := b.fill(ctx); err == io.EOF {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// A resultWriter is a handler's tool.Writer.
+type resultWriter struct {
+	ctx    context.Context // the handler's
+	sink   sink
+	maxOut int64
+	inputs citations
+
+	mu          sync.Mutex
+	closed      bool
+	contentType string
+	err         error // why a Write failed
+	hash        hash.Hash
+	size        int64
+}
+
+func (w *resultWriter) init(to sink, maxOut int64) {
+	w.sink, w.maxOut, w.hash = to, min(cmp.Or(maxOut, MaxResult), MaxResult), sha256.New()
+}
+
+func (w *resultWriter) SetContentType(mediaType string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.size == 0 && !w.closed && len(mediaType) <= ahp.MaxContentType {
+		w.contentType = protocol.Printable(mediaType, ahp.MaxContentType)
+	}
+}
+
+func (w *resultWriter) Cite(receiptID string) error {
+	id, err := ahp.ParseReceiptID(receiptID)
+	if err != nil {
+		return err
+	}
+	return w.inputs.add(id)
+}
+
+func (w *resultWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.closed:
+		return 0, errHandlerReturned
+	case w.err != nil || len(p) == 0:
+	case w.size+int64(len(p)) > w.maxOut:
+		w.err = protocol.TooLarge.Errorf("the result is over the limit of %d bytes", w.maxOut)
+	default:
+		if w.err = w.ctx.Err(); w.err != nil {
+			break
+		}
+		if w.err = w.sink.send(w.ctx, p, w.contentType); w.err == nil {
+			w.hash.Write(p)
+			w.size += int64(len(p))
+			return len(p), nil
+		}
+	}
+	return 0, w.err
+}
+
+func (w *resultWriter) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closed = true
+}

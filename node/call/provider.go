@@ -1,0 +1,255 @@
+package call
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/tool"
+	"github.com/souk/souk/store"
+)
+
+// A job is one call, on the provider's side.
+type job struct {
+	*order
+	id      ahp.SettlementID
+	caller  caller
+	tool    *item // nil if the caller may call none of that name
+	request *requestBody
+	result  resultWriter
+	failure *protocol.Problem // how the tool failed, as the caller is told
+}
+
+// serve is the provider's half of a call. The carrier has authenticated the
+// envelope's consumer.
+//
+// An error means that nothing was signed. If the tool may have done anything by
+// then, its kind is none of those that neverStarted knows.
+func (p *Path) serve(ctx context.Context, o *order, result sink) (*outcome, error) {
+	j, err := p.admit(o, result)
+	if err != nil {
+		return nil, err
+	}
+	defer p.running.give(j.caller)
+	if o.envelope.Once {
+		return p.serveOnce(ctx, j)
+	}
+	if err := j.match(); err != nil {
+		return nil, err
+	}
+	if err := j.tool.awaitSlot(ctx); err != nil {
+		return nil, err
+	}
+	err = p.run(ctx, j)
+	j.tool.freeSlot()
+	if err != nil {
+		return nil, err
+	}
+	// The caller's ledger is the one that must not lose a call, so nobody waits for this one.
+	return p.settle(j, p.Store.UpdateLazily, nil)
+}
+
+// admit counts the call against its caller's allowance.
+func (p *Path) admit(o *order, result sink) (*job, error) {
+	e := o.envelope
+	if p.Store.Err() != nil {
+		return nil, errNoLedger()
+	}
+	if e.Provider != p.self {
+		return nil, protocol.EnvelopeMismatch.Errorf("the envelope is for another provider")
+	}
+	if len(o.params) == 0 {
+		o.params = []byte("{}")
+	}
+	request, err := newRequestBody(o)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{order: o, id: e.CallID(), request: request, tool: p.Shelf.find(ahp.ToolName(e.Tool), e.Consumer)}
+	j.result.init(result, e.MaxOut)
+	j.caller = caller{Key: e.Consumer, Known: p.knows(e.Consumer) || j.tool != nil && slices.Contains(j.tool.To, e.Consumer)}
+	if err := p.running.take(j.caller); err != nil {
+		return nil, err
+	}
+	return j, nil
+}
+
+func errNoLedger() error { return protocol.Unavailable.Errorf("the provider cannot write its ledger") }
+
+// match checks the request against the envelope and the tool (AHP 7.5). A body
+// is checked as it flows.
+func (j *job) match() error {
+	switch {
+	case j.tool == nil:
+		return protocol.NotFound.Errorf("the provider has no tool %q for this caller", ahp.ToolName(j.envelope.Tool))
+	case j.envelope.Model != "":
+		return protocol.EnvelopeMismatch.Errorf("the envelope names a model, and the tool has none")
+	}
+	if err := j.request.checkSize(); err != nil {
+		return err
+	}
+	return j.tool.params.check(j.params)
+}
+
+// run runs the tool and reads the request to its end. A tool that fails sets
+// j.failure; an error means that there is nothing to sign.
+func (p *Path) run(ctx context.Context, j *job) error {
+	started := time.Now()
+	timed, cancel := context.WithTimeout(ctx, j.tool.Timeout)
+	defer cancel()
+	err := j.handle(timed)
+	late := timed.Err() != nil
+	took := time.Since(started)
+
+	if errors.Is(err, tool.ErrDown) && j.result.size == 0 {
+		j.tool.suspect()
+		p.logCall(j, "a tool's backend is down", err)
+		return protocol.Unavailable.Errorf("the backend of %q is down", j.tool.Name)
+	}
+	// A request that is cut short has no hash, whatever the tool made of it.
+	rest, cancel := context.WithDeadline(ctx, started.Add(j.tool.Timeout+lastWords))
+	defer cancel()
+	if broken := j.request.drain(rest); broken != nil || ctx.Err() != nil && err != nil {
+		return p.abandon(ctx, j, broken)
+	}
+	if err = errors.Join(j.result.err, err); err != nil {
+		j.failure = j.explain(err, late)
+		p.logCall(j, "a tool failed", err)
+	}
+	j.tool.count(err == nil, took)
+	return nil
+}
+
+// lastWords is how long after a tool's time is up its caller may still finish
+// sending, and take to read the receipt.
+const lastWords = 5 * time.Second
+
+// handle runs the handler, which can touch neither body nor result afterwards.
+func (j *job) handle(ctx context.Context) (err error) {
+	ctx, cancel := context.WithCancel(withCitations(ctx, &j.result.inputs))
+	j.request.ctx, j.result.ctx = ctx, ctx
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+		cancel()
+		j.request.close()
+		j.result.close()
+	}()
+	return j.tool.Handler.ServeTool(ctx, &j.result, &tool.Request{
+		ID:          string(j.id),
+		Tool:        j.tool.Name,
+		Caller:      j.caller.Key,
+		Params:      j.params,
+		Body:        j.request,
+		HasBody:     j.body != nil,
+		ContentType: j.contentType,
+	})
+}
+
+// abandon says why a call that started gets no receipt.
+func (p *Path) abandon(ctx context.Context, j *job, broken error) error {
+	p.Log.Info("a call was cut short", "call", j.id, "tool", j.tool.Name, "caller", j.caller.Key,
+		"cause", errors.Join(broken, ctx.Err()))
+	switch {
+	case p.ctx.Err() != nil:
+		return protocol.OutcomeUnknown.Errorf("the provider stopped while the tool ran")
+	case errors.Is(broken, context.DeadlineExceeded):
+		return protocol.Timeout.Errorf("the body had not ended when the %v of %q were up", j.tool.Timeout, j.tool.Name)
+	case errors.Is(broken, protocol.TooLarge), errors.Is(broken, protocol.EnvelopeMismatch), errors.Is(broken, protocol.Malformed):
+		return broken
+	}
+	return protocol.OutcomeUnknown.Errorf("the call was cut short while the tool ran")
+}
+
+// explain words a tool's failure for its caller, who learns only what the tool
+// meant to tell.
+func (j *job) explain(err error, late bool) *protocol.Problem {
+	if late {
+		return protocol.Timeout.Errorf("%q did not finish in its %v", j.tool.Name, j.tool.Timeout)
+	}
+	if errors.Is(j.result.err, protocol.TooLarge) {
+		return protocol.ProblemOf(j.result.err)
+	}
+	if told, ok := errors.AsType[*tool.Error](err); ok {
+		return protocol.ToolFailed.Errorf("%q failed: %s", j.tool.Name, protocol.Printable(told.Message, 800))
+	}
+	return protocol.ToolFailed.Errorf("%q failed; its operator's log has the cause, under call %s", j.tool.Name, j.id)
+}
+
+func (p *Path) logCall(j *job, message string, err error) {
+	p.Log.Warn(message, "call", j.id, "tool", j.tool.Name, "caller", j.caller.Key, "error", err)
+}
+
+// settle signs the receipt and the settlement, and writes them to the ledger in
+// one update with whatever also writes.
+func (p *Path) settle(j *job, update func(func(*store.Tx) error) error, also func(*store.Tx, *outcome) error) (*outcome, error) {
+	now := time.Now()
+	receipt, settlement, err := j.sign(p.Store.Signer(), now)
+	if err == nil {
+		done := &outcome{Receipt: receipt.Bytes(), Settlement: settlement.Bytes(), Problem: j.failure}
+		if err = p.recordServed(j, receipt, done, now, update, also); err == nil {
+			return done, nil
+		}
+	}
+	p.logCall(j, "a call could not be recorded", err)
+	return nil, protocol.OutcomeUnknown.Errorf("the tool ran, but the provider could not record the call")
+}
+
+func (j *job) sign(signer *protocol.Signer, now time.Time) (*ahp.Receipt, *ahp.Settlement, error) {
+	e, usage := j.envelope, ahp.Usage{In: j.request.size, Out: j.result.size}
+	body := ahp.ReceiptBody{
+		Settlement: j.id, Tool: e.Tool, Provider: e.Provider, Consumer: e.Consumer,
+		RequestHash: sum(j.request.hash), ResponseHash: sum(j.result.hash),
+		Usage: usage, Amount: "0", Unit: "sat", Inputs: j.result.inputs.list(), Time: max(now.Unix(), 0),
+	}
+	if j.failure != nil {
+		body.Error = j.failure.Kind()
+	}
+	receipt, err := ahp.SignReceipt(signer, body)
+	if err != nil {
+		return nil, nil, err
+	}
+	settlement, err := ahp.SignSettlement(signer, ahp.SettlementBody{
+		ID: j.id, Gateway: e.Provider, Consumer: e.Consumer, Provider: e.Provider, Tool: e.Tool,
+		Rail: ahp.RailFree, Amount: body.Amount, Unit: body.Unit, Fee: "0", Usage: usage, Time: body.Time,
+	})
+	return receipt, settlement, err
+}
+
+func (p *Path) recordServed(j *job, receipt *ahp.Receipt, done *outcome, now time.Time,
+	update func(func(*store.Tx) error) error, also func(*store.Tx, *outcome) error,
+) error {
+	row, err := (&store.Row{
+		ID: receipt.ID, Time: now, Role: store.Provider, With: j.caller.Key, Private: j.tool.capability.Private,
+		Receipt: done.Receipt, Settlement: done.Settlement,
+	}).Encode()
+	if err != nil {
+		return err
+	}
+	cited := p.rowsOf(receipt.Inputs)
+	return update(func(tx *store.Tx) error {
+		if also != nil {
+			if err := also(tx, done); err != nil {
+				return err
+			}
+		}
+		for _, input := range cited {
+			if err := p.Publish(tx, input); err != nil {
+				return err
+			}
+		}
+		switch {
+		case j.caller.Key == p.self:
+			return nil // the consumer's half writes the one row
+		case j.caller.Known:
+			return p.Store.Ledger().AppendToRing(tx, row, j.caller.Key.String(), freeRowsPerKnownKey)
+		}
+		return p.Store.Ledger().AppendToRing(tx, row, "strangers", freeRowsOfStrangers)
+	})
+}

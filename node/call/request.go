@@ -1,0 +1,82 @@
+package call
+
+import (
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/tool"
+)
+
+// MaxID is the length of the longest call id, in bytes.
+const MaxID = 256
+
+// A Request is a call to make. Only Tool is required.
+type Request struct {
+	Tool string
+
+	// Provider is who is to serve the call. Without one, the call goes to a member
+	// or a trusted key, or with Anyone to a stranger too.
+	Provider protocol.Key
+	Anyone   bool
+
+	// Params is the parameters: JSON text in a []byte, which the tool gets byte
+	// for byte, or any value that encodes as a JSON object.
+	Params any
+
+	// The body is Data, or is streamed from Body. With both nil there is none.
+	// If the call ends early, one Read of Body may still be under way.
+	Data        []byte
+	Body        io.Reader
+	ContentType string
+
+	// Output takes the result as it arrives, and so before its receipt has been
+	// checked: trust it only if the call returns no error. Without an Output the
+	// result is returned whole, up to tool.MaxBuffered bytes. If Output has a method
+	// SetContentType(string), that is called first.
+	Output io.Writer
+
+	// ID makes the call once-only. For 24 hours, a call with the same ID and
+	// request gets the first one's outcome, and does not run again.
+	ID string
+}
+
+// A Result is an answered call. Its receipt and settlement have been checked
+// against the bytes sent and received, and are in the ledger.
+type Result struct {
+	Data        []byte // nil if the request had an Output
+	ContentType string
+	Receipt     *ahp.Receipt
+	Settlement  *ahp.Settlement
+}
+
+// check reports what is wrong with a request, and returns its parameters as JSON.
+func (r *Request) check() (params []byte, err error) {
+	if err := tool.CheckName(r.Tool); err != nil {
+		return nil, err
+	}
+	switch {
+	case r.Data != nil && r.Body != nil:
+		return nil, protocol.Malformed.Errorf("a call has Data or a Body, not both")
+	case len(r.ID) > MaxID:
+		return nil, protocol.TooLarge.Errorf("a call's id is at most %d bytes", MaxID)
+	case len(r.ContentType) > ahp.MaxContentType || strings.ContainsFunc(r.ContentType, protocol.IsControl):
+		return nil, protocol.Malformed.Errorf("%.60q is not a content type", r.ContentType)
+	}
+	switch given := r.Params.(type) {
+	case nil:
+	case []byte:
+		params = given
+	case jsontext.Value:
+		params = given
+	default:
+		if params, err = json.Marshal(given, json.Deterministic(true)); err != nil {
+			return nil, protocol.InvalidParams.Errorf("encode the parameters: %v", err)
+		}
+	}
+	return params, nil
+}

@@ -1,0 +1,171 @@
+package call
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/tool"
+)
+
+// maxListed is how many bytes of a manifest its tools may take.
+const maxListed = ahp.MaxManifest - 256<<10
+
+// A Shelf holds the tools that a node shares, and decides who sees which.
+type Shelf struct {
+	network *network.Network
+	log     *slog.Logger
+	changed func()
+
+	mu       sync.RWMutex
+	items    map[string]*item // by folded name; nil once closed
+	listed   int              // bytes
+	watchers sync.WaitGroup
+}
+
+// NewShelf returns an empty shelf, which calls changed whenever what Offered
+// returns has changed.
+func NewShelf(net *network.Network, log *slog.Logger, changed func()) *Shelf {
+	return &Shelf{network: net, log: log, changed: changed, items: map[string]*item{}}
+}
+
+// Share starts to serve a tool, in place of any that has its name. Calls to the
+// old one run to their end.
+func (s *Shelf) Share(t tool.Tool) error {
+	it, err := newItem(t)
+	if err != nil {
+		return err
+	}
+	if s.network.IsOpen() && !t.Public && len(t.To) == 0 {
+		return protocol.Malformed.Errorf("say who may call %q: anyone can join an open network", t.Name).
+			WithHint("share it with --public, or --to KEY")
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	it.unwatch = stop
+	checker, checked := t.Handler.(tool.Checker)
+	if checked {
+		s.checkBackend(ctx, it, checker)
+	}
+
+	s.mu.Lock()
+	err = s.put(it)
+	if err == nil && checked {
+		s.watchers.Go(func() { s.watchBackend(ctx, it, checker) })
+	}
+	s.mu.Unlock()
+	if err != nil {
+		stop()
+		return err
+	}
+	s.changed()
+	return nil
+}
+
+func (s *Shelf) put(it *item) error {
+	if s.items == nil {
+		return errClosing()
+	}
+	name := tool.Fold(it.Name)
+	count, listed := len(s.items)+1, s.listed+it.listedSize
+	old := s.items[name]
+	if old != nil {
+		count, listed = count-1, listed-old.listedSize
+	}
+	if count > ahp.MaxCapabilities || listed > maxListed {
+		return protocol.TooLarge.Errorf("a node shares at most %d tools, described in at most %d bytes", ahp.MaxCapabilities, maxListed)
+	}
+	if old != nil {
+		old.unwatch()
+	}
+	s.items[name], s.listed = it, listed
+	return nil
+}
+
+// Unshare stops serving a tool. Calls under way run to their end.
+func (s *Shelf) Unshare(name string) error {
+	s.mu.Lock()
+	it := s.items[tool.Fold(name)]
+	if it != nil {
+		it.unwatch()
+		delete(s.items, tool.Fold(name))
+		s.listed -= it.listedSize
+	}
+	s.mu.Unlock()
+	if it == nil {
+		return protocol.NotFound.Errorf("this node shares no tool named %q", name)
+	}
+	s.changed()
+	return nil
+}
+
+// Close empties the shelf, and stops checking backends.
+func (s *Shelf) Close() error {
+	s.mu.Lock()
+	for _, it := range s.items {
+		it.unwatch()
+	}
+	s.items = nil
+	s.mu.Unlock()
+	s.watchers.Wait()
+	return nil
+}
+
+// A Shared is a tool on the shelf, and how it is doing.
+type Shared struct {
+	tool.Tool
+	Down        error            // why its backend is down; nil while it is listed
+	Reliability *ahp.Reliability // since it was shared; nil before its first call
+}
+
+// Tools returns what is on the shelf, by name.
+func (s *Shelf) Tools() []Shared {
+	var all []Shared
+	for _, it := range s.sorted() {
+		all = append(all, Shared{Tool: it.Tool, Down: it.downBecause(), Reliability: it.reliability()})
+	}
+	return all
+}
+
+// Offered returns the working tools that viewer may see. The zero key stands for
+// the whole network.
+func (s *Shelf) Offered(viewer protocol.Key) []ahp.Capability {
+	var offered []ahp.Capability
+	for _, it := range s.sorted() {
+		if it.downBecause() == nil && s.shows(it, viewer) {
+			capability := it.capability
+			capability.Reliability = it.reliability()
+			offered = append(offered, capability)
+		}
+	}
+	return offered
+}
+
+func (s *Shelf) sorted() []*item {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(s.items), func(a, b *item) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func (s *Shelf) shows(it *item, viewer protocol.Key) bool {
+	return len(it.To) == 0 || viewer == s.network.Self() || slices.Contains(it.To, viewer)
+}
+
+// find returns the tool that a caller means, or nil. A tool that the caller may
+// not call is as good as absent, so that no refusal gives it away.
+func (s *Shelf) find(name string, caller protocol.Key) *item {
+	s.mu.RLock()
+	it := s.items[tool.Fold(name)]
+	s.mu.RUnlock()
+	if it == nil || !cmp.Or(it.Public, caller == s.network.Self(), slices.Contains(it.To, caller),
+		len(it.To) == 0 && s.network.IsMember(caller)) {
+		return nil
+	}
+	return it
+}

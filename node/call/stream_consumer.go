@@ -1,0 +1,147 @@
+package call
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	p2p "github.com/libp2p/go-libp2p/core/network"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+)
+
+// maxInline is the largest request that is written before the answer is listened
+// for. The provider reads this far ahead whatever its tool does, so it cannot block.
+const maxInline = 2 * ahp.MaxChunk
+
+// A line is the consumer's end of a wire.
+type line struct {
+	wire
+	in        *ahp.FrameReader
+	out       outbox
+	idleSince time.Time
+}
+
+// carry implements carrier.
+func (s *streams) carry(ctx context.Context, o *order, result sink) (*outcome, error) {
+	l, err := s.take(ctx, o.envelope.Provider)
+	if err != nil {
+		return nil, err
+	}
+	watching := context.AfterFunc(ctx, func() { l.Reset() })
+	done, clean, err := l.exchange(ctx, o, result)
+	s.give(o.envelope.Provider, l, watching() && clean)
+	return done, err
+}
+
+// exchange makes one call, and reports whether the line is fit for another.
+func (l *line) exchange(ctx context.Context, o *order, result sink) (_ *outcome, clean bool, _ error) {
+	if maxIn := o.envelope.MaxIn; maxIn > 0 && maxIn <= maxInline || maxIn == 0 && o.body == nil {
+		sendErr := l.send(ctx, o, false) // if the wire failed, receive says how
+		done, err := l.receive(ctx, o, result)
+		return done, sendErr == nil && err == nil, err
+	}
+
+	sending, stopSending := context.WithCancel(ctx)
+	defer stopSending()
+	sent := make(chan error, 1)
+	go func() {
+		err := l.send(sending, o, true)
+		sent <- err
+		if _, local := errors.AsType[*localError](err); local {
+			l.Reset() // the tool must not take half a body for all of it
+		}
+	}()
+	done, err := l.receive(ctx, o, result)
+	stopSending()
+	var sendErr error
+	select {
+	case sendErr = <-sent:
+		clean = sendErr == nil && err == nil
+	default:
+		l.Reset()
+		sendErr = <-sent
+	}
+	if _, local := errors.AsType[*localError](sendErr); local {
+		return nil, false, sendErr
+	}
+	return done, clean, err
+}
+
+// send writes the request. A streamed body is passed on chunk by chunk, since the
+// tool's answer to one may be what brings the next.
+func (l *line) send(ctx context.Context, o *order, streamed bool) error {
+	err := l.out.add(&ahp.Frame{Type: ahp.Req, Envelope: o.envelope.InFrame(), Body: o.body != nil, ContentType: o.contentType}, o.params)
+	for err == nil && o.body != nil {
+		if streamed {
+			if err := l.out.flush(time.Time{}); err != nil {
+				return err
+			}
+		}
+		var chunk []byte
+		if chunk, err = o.body.next(ctx); err == io.EOF {
+			err = l.out.add(&ahp.Frame{Type: ahp.ReqEnd}, nil)
+			break
+		} else if err == nil {
+			err = l.out.add(&ahp.Frame{Type: ahp.ReqChunk}, chunk)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return l.out.flush(time.Time{})
+}
+
+// receive passes the result on, and returns how the call ended.
+func (l *line) receive(ctx context.Context, o *order, result sink) (*outcome, error) {
+	for {
+		frame, err := l.in.Next()
+		if err != nil {
+			return nil, lostAnswer(o.envelope.Provider, err)
+		}
+		switch frame.Type {
+		case ahp.ResChunk:
+			if err := l.passOn(ctx, o, frame, result); err != nil {
+				return nil, err
+			}
+		case ahp.ResEnd:
+			done := &outcome{Receipt: frame.Receipt, Settlement: frame.Settlement}
+			if frame.Problem != nil {
+				done.Problem = frame.Problem.FromPeer()
+			}
+			return done, nil
+		case ahp.Abort:
+			return nil, frame.Problem.FromPeer()
+		default:
+			return nil, protocol.Malformed.Errorf("%s answered with a %s frame", o.envelope.Provider.Short(), frame.Type)
+		}
+	}
+}
+
+func (l *line) passOn(ctx context.Context, o *order, frame *ahp.Frame, result sink) error {
+	buffer := chunks.Get().(*[ahp.MaxChunk]byte)
+	defer chunks.Put(buffer)
+	if err := l.in.Payload(buffer[:frame.Size]); err != nil {
+		return lostAnswer(o.envelope.Provider, err)
+	}
+	if frame.Size == 0 {
+		return nil
+	}
+	return result.send(ctx, buffer[:frame.Size], frame.ContentType)
+}
+
+// lostAnswer words a failure to read from a provider.
+func lostAnswer(provider protocol.Key, err error) error {
+	if _, refused := errors.AsType[*protocol.Problem](err); refused {
+		return fmt.Errorf("the answer of %s is refused: %w", provider.Short(), err)
+	}
+	// libp2p sends this before the stream reaches any handler.
+	if reset, ok := errors.AsType[*p2p.StreamError](err); ok && reset.Remote && reset.ErrorCode == p2p.StreamResourceLimitExceeded {
+		return errTooManyStreams()
+	}
+	return protocol.OutcomeUnknown.Errorf("lost %s before the call ended, so the tool may or may not have run", provider.Short()).
+		WithHint("a call with an id (--id) can be sent again without running twice")
+}

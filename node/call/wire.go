@@ -1,0 +1,99 @@
+package call
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	p2p "github.com/libp2p/go-libp2p/core/network"
+
+	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/protocol"
+)
+
+const callProtocol = "/souk/call/1"
+
+// A wire is what frames travel on: a libp2p stream to a peer, or a pipe from the
+// node to itself.
+type wire interface {
+	io.ReadWriter
+	SetReadDeadline(time.Time) error
+	SetWriteDeadline(time.Time) error
+	// Reset breaks the wire in both directions.
+	Reset() error
+
+	// isBroken reports whether the wire is already known to lead nowhere.
+	isBroken() bool
+	// reserve counts memory against the peer's budget, until release.
+	reserve(bytes int) error
+	release(bytes int)
+}
+
+func (p *Path) dialPeer(ctx context.Context, provider protocol.Key) (wire, error) {
+	if err := p.Network.Connect(ctx, provider); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	s, err := p.Network.Host().NewStream(ctx, provider.PeerID(), callProtocol)
+	if errors.Is(err, p2p.ErrResourceLimitExceeded) {
+		return nil, errTooManyStreams()
+	} else if err != nil {
+		return nil, protocol.Unreachable.Errorf("cannot reach %s: %v", provider.Short(), err)
+	}
+	return peerWire{s}, nil
+}
+
+func errTooManyStreams() error {
+	return protocol.LimitReached("streams", time.Second, "at most %d calls can be open between two nodes", network.MaxStreams)
+}
+
+func (p *Path) acceptPeer(s p2p.Stream) {
+	if p.enter() != nil {
+		s.Reset()
+		return
+	}
+	defer p.tasks.Done()
+	p.answer(peerWire{s}, network.Remote(s))
+}
+
+type peerWire struct{ p2p.Stream }
+
+func (w peerWire) isBroken() bool { return w.Conn().IsClosed() }
+
+func (w peerWire) reserve(bytes int) error {
+	return w.Scope().ReserveMemory(bytes, p2p.ReservationPriorityMedium)
+}
+
+func (w peerWire) release(bytes int) { w.Scope().ReleaseMemory(bytes) }
+
+// dialSelf lets a node call its own tools just as it would another's.
+func (p *Path) dialSelf(context.Context, protocol.Key) (wire, error) {
+	if err := p.enter(); err != nil {
+		return nil, err
+	}
+	near, far := net.Pipe()
+	go func() {
+		defer p.tasks.Done()
+		p.answer(pipeWire{far}, p.self)
+	}()
+	return pipeWire{near}, nil
+}
+
+type pipeWire struct{ net.Conn }
+
+// Read never reports a clean end: a pipe is only ever reset.
+func (w pipeWire) Read(p []byte) (int, error) {
+	n, err := w.Conn.Read(p)
+	if err == io.EOF {
+		err = io.ErrClosedPipe
+	}
+	return n, err
+}
+
+func (w pipeWire) Reset() error    { return w.Close() }
+func (pipeWire) isBroken() bool    { return false }
+func (pipeWire) reserve(int) error { return nil }
+func (pipeWire) release(int)       {}
