@@ -1,0 +1,67 @@
+package node
+
+import (
+	"cmp"
+	"log/slog"
+	"strings"
+
+	"github.com/libp2p/go-libp2p"
+
+	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+)
+
+// Config says how a node starts. Only one of Dir and InMemory is required.
+type Config struct {
+	// Dir is the folder for the node's key, ledger and state. It is made if need
+	// be, and only one node can use it at a time.
+	Dir string
+	// InMemory gives the node a new key and no folder. Nothing outlives Close.
+	InMemory bool
+
+	// Name is what the node calls itself in its manifest.
+	Name string
+	// Network names an open network, which admits whoever knows the name. With
+	// none, the node is in a private network of its own.
+	Network string
+
+	// Listen is the multiaddrs to listen on; with none, every interface. A node
+	// that listens only on loopback sends nothing elsewhere.
+	Listen []string
+	// Announce is multiaddrs at which others reach the node, besides those it can see.
+	Announce []string
+	// Peers is nodes to stay connected to, as their Addrs give them.
+	Peers []string
+
+	// Receipts says which receipts are sealed into the DHT unasked.
+	Receipts Publishing
+
+	// Log gets the node's messages. With none they are dropped.
+	Log *slog.Logger
+
+	// Prepare runs just before the node meets the network. Tools that it shares
+	// are there for the very first caller.
+	Prepare func(*Node) error
+	// Transport replaces the real transports, to run on a simulated network.
+	Transport libp2p.Option
+}
+
+// Publishing is one of call.PublishNotable, the default, PublishAll and PublishNone.
+type Publishing = call.Publishing
+
+// Check reports the first setting that cannot be right.
+func (c Config) Check() error {
+	if (c.Dir != "") == c.InMemory {
+		return protocol.Malformed.Errorf("a node takes either a Dir or InMemory")
+	}
+	if len(c.Name) > ahp.MaxNodeName || strings.ContainsFunc(c.Name, protocol.IsControl) {
+		return protocol.Malformed.Errorf("a node's name is up to %d bytes of text on one line", ahp.MaxNodeName)
+	}
+	return cmp.Or(c.network().Check(), c.Receipts.Check())
+}
+
+func (c Config) network() network.Config {
+	return network.Config{Name: c.Network, Listen: c.Listen, Announce: c.Announce, Peers: c.Peers, Transport: c.Transport}
+}

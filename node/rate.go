@@ -1,0 +1,37 @@
+package node
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/store"
+)
+
+// Rated is a rating that the node has made.
+type Rated struct {
+	*ahp.AnchoredRating
+	// Published is false for a private tool: its rating counts here, and stays here.
+	Published bool
+}
+
+// Rate gives a call that this node made a score from 1 to 5, in place of any
+// earlier one. The rating is on disk when Rate returns, and goes to the network
+// with the call's settlement, now or whenever there are peers.
+func (n *Node) Rate(ctx context.Context, id ahp.ReceiptID, score int, tags ...string) (*Rated, error) {
+	row, err := n.Ledger().Get(id)
+	if err != nil {
+		return nil, err
+	}
+	rating, err := n.reputation.Rate(row, score, tags)
+	if err != nil {
+		return nil, err
+	}
+	if err := n.store.Update(func(tx *store.Tx) error { return n.path.Publish(tx, row) }); err != nil {
+		return nil, fmt.Errorf("queue the rated receipt: %w", err)
+	}
+	if err := n.reputation.Flush(ctx, n.ratings.Publish); err != nil {
+		return nil, fmt.Errorf("publish the rating: %w", err)
+	}
+	return &Rated{rating, !row.Private}, nil
+}

@@ -1,0 +1,48 @@
+package node
+
+import (
+	"context"
+	"strings"
+
+	"github.com/souk/souk/discovery"
+	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/tool"
+)
+
+// A Request is a call to make, and a Result is one that was answered.
+type (
+	Request = call.Request
+	Result  = call.Result
+)
+
+// Share starts to serve a tool, in place of any that has its name.
+func (n *Node) Share(t tool.Tool) error { return n.shelf.Share(t) }
+
+// Unshare stops serving a tool. Calls under way run to their end.
+func (n *Node) Unshare(name string) error { return n.shelf.Unshare(name) }
+
+// Find returns the live tools that match plain words, the best first. With no
+// words it lists those of the node and its connected peers.
+func (n *Node) Find(ctx context.Context, words string) ([]discovery.Listing, error) {
+	return n.discovery.Find(ctx, words)
+}
+
+// Call calls a tool, whose name may be NAME@KEY to say whose. When it returns a
+// Result, the receipt has been checked and is in the ledger, on disk.
+//
+// A tool that ran and failed gives both a Result and an error, so that the call
+// can still be rated.
+func (n *Node) Call(ctx context.Context, r Request) (*Result, error) {
+	if name, whose, named := strings.Cut(r.Tool, "@"); named {
+		provider, err := n.ResolveKey(whose)
+		if err != nil {
+			return nil, err
+		}
+		if !r.Provider.IsZero() && r.Provider != provider {
+			return nil, protocol.Malformed.Errorf("the request names two providers")
+		}
+		r.Tool, r.Provider = name, provider
+	}
+	return n.path.Call(ctx, r)
+}
