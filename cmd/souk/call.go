@@ -1,0 +1,201 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync/atomic"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/souk/souk/internal/api"
+	"github.com/souk/souk/internal/front/control"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/tool"
+)
+
+// callOutput is what `call --json` prints, and `verify` reads back.
+type callOutput struct {
+	Result       *string `json:"result,omitzero"`
+	ResultBase64 []byte  `json:"result_base64,omitzero"`
+	api.Called
+}
+
+func (c *cli) call() *cobra.Command {
+	var request api.CallRequest
+	var data string
+	command := &cobra.Command{
+		Use:   "call TOOL [name=text]... [name:=json]... [--data TEXT|@FILE|-]",
+		Short: "Call a tool and print its result",
+		Long: `Call a tool, print its result, and keep its signed receipt in the ledger.
+
+TOOL@KEY says whose tool. A bare name goes to a key that you trust, and then
+stays with it; strangers are chosen only with --anyone.`,
+		Example: `  souk call upper --data hello
+  souk call weather@alice city=Lisbon days:=3
+  souk call resize --data @photo.jpg --id photo-17 > small.jpg`,
+		Args:              takes(1, -1),
+		ValidArgsFunction: first(c.completeTools),
+	}
+	flags := command.Flags()
+	flags.StringVar(&data, "data", "", "the body: this `text`, @FILE, or - for standard input")
+	flags.StringVar(&request.ContentType, "content-type", "", "the body's media `type`")
+	flags.BoolVar(&request.Anyone, "anyone", false, "let a stranger serve the call, and so see its data")
+	flags.StringVar(&request.ID, "id", "", "run only once: for 24 hours the same `id` gets the first outcome")
+
+	command.RunE = func(_ *cobra.Command, args []string) (err error) {
+		request.Tool, request.HasBody = args[0], flags.Changed("data")
+		if flags.Changed("id") && request.ID == "" {
+			return misusef("--id is empty, so the call would not be once-only")
+		}
+		if request.Params, err = paramsOf(args[1:]); err != nil {
+			return misuse{err}
+		}
+		var sent, received atomic.Int64
+		var body io.Reader
+		if request.HasBody {
+			if request.Data, body, err = openBody(data); err != nil {
+				return err
+			}
+		}
+		if body != nil {
+			body = io.TeeReader(body, counter{&sent})
+		}
+		if body == nil || data != "-" || !isTerminal(os.Stdin) {
+			c.progress.show(func() string {
+				return fmt.Sprintf("calling %s: %s sent, %s received", protocol.Printable(request.Tool, 30), size(sent.Load()), size(received.Load()))
+			})
+		}
+
+		var whole wholeResult
+		var screen *screenWriter
+		var result io.Writer = os.Stdout
+		if c.json {
+			result = &whole
+		} else if isTerminal(os.Stdout) {
+			screen = &screenWriter{before: c.progress.stop}
+			result = screen
+		}
+		answered, err := control.Stream(command.Context(), c.dir, api.Call, request, body, io.MultiWriter(counter{&received}, result))
+		if screen != nil && screen.finish() {
+			c.note("The result holds bytes that are not text, shown as \uFFFD. Redirect it to a file to get them.")
+		}
+		if answered == nil {
+			return hintParams(err)
+		}
+		return c.finishCall(*answered, whole.Bytes(), err)
+	}
+	return command
+}
+
+// finishCall prints the end of a call that has a receipt, and may have failed.
+func (c *cli) finishCall(answered api.Called, result []byte, failure error) error {
+	var receipt ahp.ReceiptBody
+	if err := json.Unmarshal(answered.Receipt, &receipt); err != nil {
+		return err
+	}
+	if err := cite(receipt.ID); err != nil {
+		return err
+	}
+	if failure != nil {
+		problem := protocol.ProblemOf(failure).WithHint("the call has a receipt, %s, and can be rated", receipt.ID)
+		if !c.json {
+			return problem
+		}
+		printJSON(struct {
+			failed
+			api.Papers
+		}{failed(*problem), answered.Papers})
+		return errReported
+	}
+	output := callOutput{Called: answered, ResultBase64: result}
+	if utf8.Valid(result) {
+		output.Result, output.ResultBase64 = new(string(result)), nil
+	}
+	return c.show(output, func() {
+		if isTerminal(os.Stderr) {
+			c.note("receipt %s from %s", receipt.ID, receipt.Provider.Short())
+		}
+	})
+}
+
+// failed is a problem's members without its methods, to print with others.
+type failed protocol.Problem
+
+// cite names a receipt as an input, when `souk call` is itself run by a shared command.
+func cite(id ahp.ReceiptID) error {
+	path := os.Getenv("SOUK_INPUTS")
+	if path == "" {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil // the call that it belonged to has ended
+	} else if err != nil {
+		return fmt.Errorf("cite the receipt: %w", err)
+	}
+	_, err = fmt.Fprintln(file, id)
+	return errors.Join(err, file.Close())
+}
+
+func hintParams(err error) error {
+	if problem := protocol.ProblemOf(err); problem.Kind() == protocol.InvalidParams && problem.Hint == "" {
+		return problem.WithHint("name=text gives a string, and name:=json any other value; `souk find TOOL --json` shows the schema")
+	}
+	return err
+}
+
+// openBody returns the body that --data stands for: in memory, or as a stream.
+func openBody(data string) ([]byte, io.Reader, error) {
+	path, isFile := strings.CutPrefix(data, "@")
+	switch {
+	case data == "-" || data == "@-":
+		return nil, os.Stdin, nil
+	case !isFile:
+		return append([]byte{}, data...), nil, nil
+	}
+	file, err := os.Open(path) // open until the program ends
+	if err != nil {
+		return nil, nil, protocol.NotFound.Errorf("%w", err).WithHint("to send text that starts with @, pipe it to --data -")
+	}
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return nil, nil, protocol.Malformed.Errorf("%s is a folder", path)
+	}
+	return nil, file, nil
+}
+
+// A wholeResult holds a result for --json.
+type wholeResult struct{ held bytes.Buffer }
+
+func (w *wholeResult) Bytes() []byte { return w.held.Bytes() }
+
+func (w *wholeResult) Write(p []byte) (int, error) {
+	if w.held.Len()+len(p) > tool.MaxBuffered {
+		return 0, protocol.TooLarge.Errorf("--json takes a result of up to %d MiB", tool.MaxBuffered>>20).
+			WithHint("leave it out, and then `souk receipt last --json` prints the receipt")
+	}
+	return w.held.Write(p)
+}
+
+type counter struct{ total *atomic.Int64 }
+
+func (c counter) Write(p []byte) (int, error) {
+	c.total.Add(int64(len(p)))
+	return len(p), nil
+}
+
+func size(bytes int64) string {
+	switch {
+	case bytes >= 1e6:
+		return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
+	case bytes >= 1e3:
+		return fmt.Sprintf("%.1f kB", float64(bytes)/1e3)
+	}
+	return fmt.Sprintf("%d B", bytes)
+}

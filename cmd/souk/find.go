@@ -1,0 +1,59 @@
+package main
+
+import (
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/souk/souk/internal/api"
+	"github.com/souk/souk/internal/front/control"
+	"github.com/souk/souk/protocol"
+)
+
+func (c *cli) find() *cobra.Command {
+	return &cobra.Command{
+		Use:   "find [WORD]...",
+		Short: "Search the network for tools",
+		Long: `Search the network for tools by plain words, and list the best first.
+With no words, list the tools of this node and its connected peers.`,
+		Example:           "  souk find capitals\n  souk find translate french --json",
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(command *cobra.Command, words []string) error {
+			c.progress.say("searching")
+			found, err := control.Do(command.Context(), c.dir, api.Find, api.FindRequest{Query: strings.Join(words, " ")})
+			if err != nil {
+				return err
+			}
+			if len(found.Tools) == 0 {
+				c.note("No tools found.")
+				if len(found.Suggestions) > 0 {
+					c.note("hint: %s", didYouMean(found.Suggestions))
+				} else if found.Peers == 0 {
+					c.note("hint: this node has no peers; `souk status` says why")
+				}
+			}
+			return c.show(found.Tools, func() { printListings(found.Tools) })
+		},
+	}
+}
+
+func printListings(listings []api.Listing) {
+	if len(listings) == 0 {
+		return
+	}
+	rows := [][]string{{"TOOL", "PROVIDER", "STANDING", "PRICE", "ABOUT"}}
+	for _, l := range listings {
+		provider, price := called(api.Who{Key: l.Provider, Name: l.Name}), "free"
+		if l.Own {
+			provider += " (you)"
+		} else if l.Trusted {
+			provider += " (trusted)"
+		}
+		if l.Price > 0 {
+			price = l.Price.String() + " sat"
+		}
+		rows = append(rows, []string{l.Tool, provider, signed(l.Standing), price, protocol.Printable(l.About, 72)})
+	}
+	printTable(os.Stdout, rows)
+}

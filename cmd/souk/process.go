@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/souk/souk/internal/api"
+	"github.com/souk/souk/internal/front/control"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/store"
+)
+
+// How long a node may take to start or stop, and how often that is looked for.
+const (
+	patience  = time.Minute
+	lookEvery = 10 * time.Millisecond
+)
+
+// folderInUse is store.ErrLocked as it comes from another process.
+const folderInUse protocol.Kind = "folder-in-use"
+
+// needNode starts the node in the background if none runs.
+func (c *cli) needNode(ctx context.Context) error {
+	_, err := control.Do(ctx, c.dir, api.Status, api.None{})
+	if !errors.Is(err, control.ErrNoNode) {
+		return err
+	}
+	if _, err := c.launch(ctx, nil); err != nil {
+		return err
+	}
+	c.note("Started a node in the background; `souk down` stops it.")
+	return nil
+}
+
+// launch starts the node as a process of its own, with more arguments for `up`,
+// and returns when it is ready.
+func (c *cli) launch(ctx context.Context, args []string) (status api.NodeStatus, err error) {
+	c.progress.say("starting the node")
+	defer c.progress.stop()
+	for deadline := time.Now().Add(patience); ; time.Sleep(lookEvery) {
+		status, err = c.spawn(ctx, args)
+		if !errors.Is(err, folderInUse) {
+			return status, err
+		}
+		// Another command is starting or stopping the node. A program that has
+		// the folder open as a library never answers, so do not wait long.
+		for giveUp := time.Now().Add(5 * time.Second); store.IsOpen(c.dir); time.Sleep(lookEvery) {
+			if theirs, failure := control.Do(ctx, c.dir, api.Status, api.None{}); failure == nil && len(args) == 0 {
+				return theirs, nil
+			} else if failure == nil || ctx.Err() != nil || time.Now().After(giveUp) {
+				return status, err
+			}
+		}
+		if time.Now().After(deadline) {
+			return status, err
+		}
+	}
+}
+
+// spawn runs `up` apart from the terminal, and reads the one value that it prints:
+// its status once it is ready, or its problem.
+func (c *cli) spawn(ctx context.Context, args []string) (status api.NodeStatus, _ error) {
+	self, err := os.Executable()
+	if err == nil {
+		err = store.Prepare(c.dir)
+	}
+	if err != nil {
+		return status, err
+	}
+	// What the node cannot log, such as a crash, goes here.
+	crashes, err := os.OpenFile(filepath.Join(c.dir, "souk.err"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return status, err
+	}
+	defer crashes.Close()
+
+	child := exec.Command(self, append([]string{"up", "--background", "--json", "--dir", c.dir}, args...)...)
+	child.Dir, child.Stderr, child.SysProcAttr = c.dir, crashes, detached()
+	printed, err := child.StdoutPipe()
+	if err == nil {
+		err = child.Start()
+	}
+	if err != nil {
+		return status, fmt.Errorf("start the node: %w", err)
+	}
+	defer context.AfterFunc(ctx, func() { child.Process.Kill() })()
+
+	var problem protocol.Problem
+	value, err := jsontext.NewDecoder(printed).ReadValue()
+	if err == nil && json.Unmarshal(value, &problem) == nil && problem.Type == "" {
+		return status, json.Unmarshal(value, &status)
+	}
+	if ended := child.Wait(); problem.Type == "" {
+		return status, protocol.Internal.Errorf("the node ended while starting: %v", ended).WithHint("see %s", crashes.Name())
+	}
+	return status, &problem
+}
+
+// stopNode returns when the node has let go of its folder.
+func (c *cli) stopNode(ctx context.Context) error {
+	c.progress.say("stopping the node")
+	defer c.progress.stop()
+	// The node may be gone before its answer arrives.
+	if _, err := control.Do(ctx, c.dir, api.Down, api.None{}); err != nil && !errors.Is(err, protocol.OutcomeUnknown) {
+		return err
+	}
+	for deadline := time.Now().Add(patience); store.IsOpen(c.dir); time.Sleep(lookEvery) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return protocol.Timeout.Errorf("the node has not stopped yet").WithHint("`souk logs` may say what it waits for")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/souk/souk/internal/api"
+	"github.com/souk/souk/internal/backend/command"
+	"github.com/souk/souk/internal/config"
+	"github.com/souk/souk/internal/front/control"
+	"github.com/souk/souk/internal/textfile"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+)
+
+func (c *cli) share() *cobra.Command {
+	var t config.Tool
+	var schemaFile string
+	share := &cobra.Command{
+		Use:   "share NAME [FLAGS] -- COMMAND... | --url URL",
+		Short: "Share a command or an HTTP service as a tool",
+		Long: `Share a command or an HTTP service as a tool, now and after every restart.
+
+A command gets the call's body on standard input, or its parameters as JSON when
+there is no body, and answers on standard output. {name} in its arguments stands
+for that parameter. No shell is involved. It runs in this folder, and sees only
+PATH, HOME, the locale and what --env names.`,
+		Example: `  souk share upper --public --about "Turns text into capitals" -- tr a-z A-Z
+  souk share weather --to alice --safe --url 'http://localhost:8080/forecast/{city}'`,
+		Args: takes(1, -1),
+	}
+	flags := share.Flags()
+	flags.StringVar(&t.About, "about", "", "what it does, in the `words` that people will search for")
+	flags.StringVar(&t.Type, "type", "", "its `category`, such as translation")
+	flags.BoolVar(&t.Public, "public", false, "let everyone who can reach the node call it")
+	flags.StringArrayVar(&t.To, "to", nil, "let this `key` call it, and show it to nobody else")
+	flags.BoolVar(&t.Safe, "safe", false, "running a call twice does no harm")
+	flags.StringVar(&t.URL, "url", "", "send calls to the HTTP service at this `URL`")
+	flags.StringVar(&t.Method, "method", "", "with --url: the HTTP `method` (default POST)")
+	flags.StringArrayVar(&t.Headers, "header", nil, "with --url: send this `header`, as 'Name: value'")
+	flags.StringArrayVar(&t.Env, "env", nil, "pass the command this variable: `NAME[=VALUE]`")
+	flags.StringVar(&schemaFile, "schema", "", "refuse parameters that break the JSON Schema in this `file`")
+	flags.IntVar(&t.Concurrency, "concurrency", 0, "run at most `N` calls at once, while others wait (default 16 for a command)")
+	flags.StringVar(&t.Timeout, "timeout", "", "end a call that takes longer than this `duration` (default 5m)")
+	share.RegisterFlagCompletionFunc("to", c.completeKeys)
+
+	share.RunE = func(share *cobra.Command, args []string) (err error) {
+		ctx, name := share.Context(), args[0]
+		if dash := share.ArgsLenAtDash(); dash != 1 && (dash >= 0 || len(args) > 1) {
+			return misusef("give the tool's name, then -- and its command")
+		}
+		t.Command = args[1:]
+		if t.Timeout != "" {
+			timeout, err := parseDuration(t.Timeout)
+			if err != nil {
+				return err
+			}
+			t.Timeout = timeout.String()
+		}
+		if err := t.Check(name); err != nil {
+			return misuse{err}
+		}
+		if schemaFile != "" {
+			schema, err := textfile.Read(schemaFile, 16*ahp.MaxSchema)
+			if err != nil {
+				return err
+			}
+			t.Schema = string(schema)
+		}
+		if len(t.Command) > 0 {
+			if t.Dir, err = os.Getwd(); err != nil {
+				return err
+			}
+			if t.Env, err = command.Environment(os.Environ(), t.Env); err != nil {
+				return err
+			}
+		}
+
+		if err := c.needNode(ctx); err != nil {
+			return err
+		}
+		shared, err := control.Do(ctx, c.dir, api.Share, api.ShareRequest{Name: name, Tool: t})
+		if err != nil {
+			return err
+		}
+		if shared.Trouble != "" {
+			c.note("It will be listed once its backend is up: %s", line(shared.Trouble))
+		}
+		return c.show(shared, func() { fmt.Printf("Sharing %s with %s.\n", shared.Name, audience(*shared)) })
+	}
+	return share
+}
+
+func audience(s api.Shared) string {
+	var names []string
+	for _, who := range s.To {
+		names = append(names, called(who))
+	}
+	if s.Public {
+		return "everyone"
+	}
+	return cmp.Or(strings.Join(names, ", "), "the network's members")
+}
+
+func (c *cli) shares() *cobra.Command {
+	return &cobra.Command{
+		Use:   "shares",
+		Short: "List the tools that you share",
+		Args:  takes(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			all, err := control.Do(command.Context(), c.dir, api.Shares, api.None{})
+			if err != nil {
+				return err
+			}
+			return c.show(all, func() {
+				if len(all) == 0 {
+					c.note("You share nothing yet. `souk help share` shows how.")
+					return
+				}
+				rows := [][]string{{"TOOL", "FOR", "BACKEND", "STATE"}}
+				for _, s := range all {
+					state := "up"
+					if r := s.Reliability; s.Trouble != "" {
+						state = "not listed: " + s.Trouble
+					} else if r != nil {
+						state += fmt.Sprintf(", %s, %.0f%% ok", plural(int(r.Calls), "call"), 100*r.SuccessRate)
+					}
+					rows = append(rows, []string{s.Name, audience(s), protocol.Printable(s.URL+strings.Join(s.Command, " "), 40), state})
+				}
+				printTable(os.Stdout, rows)
+			})
+		},
+	}
+}
+
+func (c *cli) unshare() *cobra.Command {
+	return &cobra.Command{
+		Use:               "unshare NAME",
+		Short:             "Stop sharing a tool",
+		Args:              takes(1, 1),
+		ValidArgsFunction: first(c.completeShares),
+		RunE: func(command *cobra.Command, args []string) error {
+			gone, err := control.Do(command.Context(), c.dir, api.Unshare, api.Named{Name: args[0]})
+			if errors.Is(err, control.ErrNoNode) {
+				// It must not come back with the next start.
+				gone, err = api.Named{Name: args[0]}, config.RemoveTool(c.dir, args[0])
+			}
+			if err != nil {
+				return err
+			}
+			return c.show(gone, func() { fmt.Printf("No longer sharing %s.\n", line(gone.Name)) })
+		},
+	}
+}

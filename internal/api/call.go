@@ -1,0 +1,95 @@
+package api
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/souk/souk/node"
+	"github.com/souk/souk/protocol"
+)
+
+// A FindRequest is words to search for. With none, all known tools are listed.
+type FindRequest struct {
+	Query string `json:"query"`
+}
+
+// Found is the tools that match, best first, or else names that come close.
+type Found struct {
+	Tools       []Listing `json:"tools"`
+	Suggestions []string  `json:"suggestions,omitempty"`
+	Peers       int       `json:"peers"` // how many nodes are connected
+}
+
+// A Listing is one provider's offer of one tool.
+type Listing struct {
+	Tool     string          `json:"tool"`
+	Provider protocol.Key    `json:"provider"`
+	About    string          `json:"about"`
+	Price    protocol.Amount `json:"price"`
+	Standing float64         `json:"standing"`
+
+	Type    string         `json:"type,omitempty"`
+	Safe    bool           `json:"safe"`
+	Schema  jsontext.Value `json:"schema,omitzero"`
+	Name    string         `json:"provider_name,omitempty"` // as the operator named it
+	Trusted bool           `json:"trusted"`
+	Own     bool           `json:"own"`
+}
+
+// Find searches the network.
+var Find = Op[FindRequest, Found]{"find", func(ctx context.Context, s *Session, r FindRequest) (Found, error) {
+	listings, err := s.Node.Find(ctx, r.Query)
+	found := Found{Peers: len(s.Node.Network().Peers())}
+	for _, l := range listings {
+		found.Tools = append(found.Tools, Listing{
+			Tool: l.Name, Provider: l.Provider, About: l.About, Price: l.Price, Standing: l.Standing,
+			Type: l.Type, Safe: l.Safe, Schema: l.InputSchema,
+			Name: s.who(l.Provider).Name, Trusted: s.Node.Reputation().Trusts(l.Provider), Own: l.Provider == s.Node.Key(),
+		})
+	}
+	if err == nil && len(listings) == 0 {
+		found.Suggestions = s.Node.Discovery().Suggest(r.Query)
+	}
+	return found, err
+}}
+
+// A CallRequest is a call to make. Its body is the session's input, and its
+// result the session's output.
+type CallRequest struct {
+	Tool        string `json:"tool"`             // NAME or NAME@KEY
+	Params      string `json:"params,omitempty"` // a JSON object, as text so that it arrives unchanged
+	HasBody     bool   `json:"has_body,omitzero"`
+	Data        []byte `json:"data,omitzero"` // a small body, in place of the input
+	ContentType string `json:"content_type,omitempty"`
+	Anyone      bool   `json:"anyone,omitzero"`
+	ID          string `json:"id,omitempty"`
+}
+
+// Papers are the two signed objects that end a call.
+type Papers struct {
+	Receipt    jsontext.Value `json:"receipt"`
+	Settlement jsontext.Value `json:"settlement"`
+}
+
+// Called is an answered call.
+type Called struct {
+	Papers
+	ContentType string `json:"content_type,omitempty"`
+}
+
+// Call calls a tool. One that ran and failed gives its papers with the error.
+var Call = Op[CallRequest, *Called]{"call", func(ctx context.Context, s *Session, r CallRequest) (*Called, error) {
+	request := node.Request{
+		Tool: r.Tool, Params: []byte(r.Params), Data: r.Data, ContentType: r.ContentType,
+		Anyone: r.Anyone, ID: r.ID, Output: s.Out,
+	}
+	if r.HasBody && r.Data == nil {
+		request.Body = s.In
+	}
+	result, err := s.Node.Call(ctx, request)
+	if result == nil {
+		return nil, err
+	}
+	return &Called{Papers{result.Receipt.Bytes(), result.Settlement.Bytes()}, result.ContentType}, err
+}}

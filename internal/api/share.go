@@ -1,0 +1,101 @@
+package api
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/souk/souk/internal/config"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/tool"
+)
+
+// A ShareRequest names a tool and says what it is made of.
+type ShareRequest struct {
+	Name string      `json:"name"`
+	Tool config.Tool `json:"tool"`
+}
+
+// A Shared is a tool that the operator shared. It holds none of its secrets.
+type Shared struct {
+	Name        string           `json:"tool"`
+	About       string           `json:"about"`
+	Type        string           `json:"type,omitempty"`
+	Command     []string         `json:"command,omitempty"`
+	URL         string           `json:"url,omitempty"` // only its scheme and host
+	Public      bool             `json:"public"`
+	To          []Who            `json:"to"`
+	Safe        bool             `json:"safe"`
+	Reliability *ahp.Reliability `json:"reliability,omitzero"`
+	Trouble     string           `json:"trouble,omitempty"` // why it is not listed
+}
+
+// Share shares a tool, in place of any of that name.
+var Share = Op[ShareRequest, *Shared]{"share", func(_ context.Context, s *Session, r ShareRequest) (*Shared, error) {
+	// Whole keys are kept: a name or a prefix may later come to mean someone else.
+	for i, text := range r.Tool.To {
+		key, err := s.Node.ResolveKey(text)
+		if err != nil {
+			return nil, err
+		}
+		r.Tool.To[i] = key.String()
+	}
+	if err := s.Daemon.Share(r.Name, r.Tool); err != nil {
+		return nil, err
+	}
+	for _, shared := range s.shares() {
+		if shared.Name == r.Name {
+			return &shared, nil
+		}
+	}
+	return nil, protocol.Conflict.Errorf("%q was unshared meanwhile", r.Name)
+}}
+
+// A Named is a request about one tool.
+type Named struct {
+	Name string `json:"tool"`
+}
+
+// Unshare stops sharing a tool.
+var Unshare = Op[Named, Named]{"unshare", func(_ context.Context, s *Session, r Named) (Named, error) {
+	return r, s.Daemon.Unshare(r.Name)
+}}
+
+// Shares lists the shared tools by name.
+var Shares = Op[None, []Shared]{"shares", func(_ context.Context, s *Session, _ None) ([]Shared, error) {
+	return s.shares(), nil
+}}
+
+func (s *Session) shares() []Shared {
+	c, unserved := s.Daemon.Config()
+	byName := map[string]*Shared{}
+	for name, t := range c.Tools {
+		shared := &Shared{Name: name, About: t.About, Type: t.Type, Command: t.Command, Public: t.Public, Safe: t.Safe}
+		if u, err := url.Parse(t.URL); err == nil && u.Host != "" {
+			shared.URL = u.Scheme + "://" + u.Host
+		}
+		if err := unserved[name]; err != nil {
+			shared.Trouble = err.Error()
+		}
+		byName[tool.Fold(name)] = shared
+	}
+	for _, served := range s.Node.Shelf().Tools() {
+		if shared := byName[tool.Fold(served.Name)]; shared != nil {
+			shared.Reliability = served.Reliability
+			for _, key := range served.To {
+				shared.To = append(shared.To, s.who(key))
+			}
+			if served.Down != nil {
+				shared.Trouble = served.Down.Error()
+			}
+		}
+	}
+	var all []Shared
+	for _, shared := range byName {
+		all = append(all, *shared)
+	}
+	slices.SortFunc(all, func(a, b Shared) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}

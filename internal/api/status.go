@@ -1,0 +1,86 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"os"
+
+	"github.com/souk/souk/protocol"
+)
+
+// A NodeStatus says who a node is and how it is doing.
+type NodeStatus struct {
+	Key     protocol.Key `json:"key"`
+	DID     string       `json:"did"`
+	PeerID  string       `json:"peer_id"`
+	Name    string       `json:"name"`
+	PID     int          `json:"pid"`
+	Network string       `json:"network"` // an open network's name, or a private one's id
+	Open    bool         `json:"open"`
+	Addrs   []string     `json:"addrs"`
+	Peers   []Peer       `json:"peers"`
+	Tools   int          `json:"tools"`
+
+	// Empty while the node serves no HTTP.
+	AgentURL string `json:"agent_url"`
+	HTTPURL  string `json:"http_url"`
+
+	// Troubles are the things that the operator should see to.
+	Troubles []string `json:"troubles"`
+	// Config is the digest of the settings in force, to tell whether the file has moved on.
+	Config protocol.Hash `json:"config"`
+}
+
+// A Peer is a node that is connected.
+type Peer struct {
+	Who
+	Path string `json:"path"` // "direct"
+}
+
+// Who is a key, with the name that the operator gave it if any.
+type Who struct {
+	Key  protocol.Key `json:"key"`
+	Name string       `json:"name,omitempty"`
+}
+
+func (s *Session) who(key protocol.Key) Who { return Who{key, s.Node.Reputation().NameOf(key)} }
+
+// Status describes the node.
+var Status = Op[None, NodeStatus]{"status", func(_ context.Context, s *Session, _ None) (NodeStatus, error) {
+	key, net := s.Node.Key(), s.Node.Network()
+	c, _ := s.Daemon.Config()
+	status := NodeStatus{
+		Key: key, DID: key.DID(), PeerID: key.PeerID().String(), Name: c.Name, PID: os.Getpid(),
+		Network: cmp.Or(net.Name(), net.ID()), Open: net.IsOpen(), Addrs: net.DialAddrs(), Config: c.Digest(),
+	}
+	for _, peer := range net.Peers() {
+		status.Peers = append(status.Peers, Peer{Who: s.who(peer), Path: "direct"})
+	}
+	if err := s.Node.Err(); err != nil {
+		status.Troubles = append(status.Troubles, err.Error())
+	}
+	for _, err := range net.DialFailures() {
+		status.Troubles = append(status.Troubles, err.Error())
+	}
+	for _, shared := range s.shares() {
+		if status.Tools++; shared.Trouble != "" {
+			status.Troubles = append(status.Troubles, shared.Name+" is not listed: "+shared.Trouble)
+		}
+	}
+	return status, nil
+}}
+
+// Down makes the node stop.
+var Down = Op[None, None]{"down", func(_ context.Context, s *Session, _ None) (None, error) {
+	s.Daemon.Stop()
+	return None{}, nil
+}}
+
+// Keys lists the keys that the node knows of.
+var Keys = Op[None, []Who]{"keys", func(_ context.Context, s *Session, _ None) (known []Who, _ error) {
+	keys, err := s.Node.KnownKeys()
+	for _, key := range keys {
+		known = append(known, s.who(key))
+	}
+	return known, err
+}}

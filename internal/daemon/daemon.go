@@ -1,0 +1,134 @@
+// Package daemon is the running program: it makes a node, its backends and its
+// fronts out of the settings file.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"gopkg.in/natefinch/lumberjack.v2"
+
+	"github.com/souk/souk/internal/api"
+	"github.com/souk/souk/internal/config"
+	"github.com/souk/souk/internal/front/control"
+	"github.com/souk/souk/node"
+)
+
+// LogPath returns the file that the node in dir logs to, as lines of JSON.
+func LogPath(dir string) string { return filepath.Join(dir, "souk.log") }
+
+// Options say how to start.
+type Options struct {
+	Dir string // an absolute path
+	// Adjust changes the stored settings. The change is kept if the node starts.
+	Adjust func(*config.Settings) error
+	// Console gets the log too, as text. It may be nil.
+	Console io.Writer
+}
+
+// A Daemon is a node with its shared tools and its control socket.
+type Daemon struct {
+	dir     string
+	log     *slog.Logger
+	logFile io.Closer
+	node    *node.Node
+	control *control.Server
+
+	stopOnce sync.Once
+	stopping chan struct{}
+
+	sharing  sync.Mutex // held while a tool is shared or unshared
+	mu       sync.Mutex
+	config   config.Config
+	unserved map[string]error
+}
+
+// Start returns when the node is ready. ctx bounds the start only.
+func Start(ctx context.Context, options Options) (_ *Daemon, err error) {
+	d := &Daemon{dir: options.Dir, stopping: make(chan struct{}), unserved: map[string]error{}}
+	if d.config, err = config.Load(d.dir); err != nil {
+		return nil, err
+	}
+	if err := options.Adjust(&d.config.Settings); err != nil {
+		return nil, err
+	}
+	if err := d.config.Settings.Check(); err != nil {
+		return nil, err
+	}
+	d.openLog(options.Console)
+	defer func() {
+		if err != nil {
+			d.Close()
+		}
+	}()
+
+	settings := d.config.Node(d.dir)
+	settings.Log = d.log
+	// The tools are on the shelf before the first caller can come to look.
+	settings.Prepare = func(n *node.Node) error {
+		d.node = n
+		d.shareStored()
+		return nil
+	}
+	if d.node, err = node.Open(ctx, settings); err != nil {
+		return nil, err
+	}
+	if err := config.EditSettings(d.dir, options.Adjust); err != nil {
+		return nil, fmt.Errorf("keep the settings: %w", err)
+	}
+	if d.control, err = control.Serve(d.dir, d.Session(), d.log); err != nil {
+		return nil, err
+	}
+	d.log.Info("the node is up", "key", d.node.Key())
+	return d, nil
+}
+
+// openLog keeps at most 30 MB of log. The file is made by the first line, and so
+// only once the node has the folder.
+func (d *Daemon) openLog(console io.Writer) {
+	level, _ := d.config.Level()
+	options := &slog.HandlerOptions{Level: level}
+	file := &lumberjack.Logger{Filename: LogPath(d.dir), MaxSize: 10, MaxBackups: 2}
+	handlers := []slog.Handler{slog.NewJSONHandler(file, options)}
+	if console != nil {
+		handlers = append(handlers, slog.NewTextHandler(console, options))
+	}
+	d.log, d.logFile = slog.New(slog.NewMultiHandler(handlers...)), file
+}
+
+// Session returns what the operator's operations run on.
+func (d *Daemon) Session() api.Session { return api.Session{Node: d.node, Daemon: d} }
+
+// Config implements api.Daemon.
+func (d *Daemon) Config() (config.Config, map[string]error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return config.Config{Settings: d.config.Settings, Tools: maps.Clone(d.config.Tools)}, maps.Clone(d.unserved)
+}
+
+// Stop implements api.Daemon.
+func (d *Daemon) Stop() { d.stopOnce.Do(func() { close(d.stopping) }) }
+
+// Stopping returns a channel that Stop closes. The program should then call Close.
+func (d *Daemon) Stopping() <-chan struct{} { return d.stopping }
+
+// Close ends the calls under way and releases the folder.
+func (d *Daemon) Close() (err error) {
+	if d.control != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		d.control.Close(ctx)
+		d.log.Info("the node is stopping")
+	}
+	if d.node != nil {
+		err = d.node.Close()
+	}
+	return errors.Join(err, d.logFile.Close())
+}

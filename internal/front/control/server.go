@@ -1,0 +1,124 @@
+// Package control carries the operator's operations over a Unix socket that only
+// the node's own account can open.
+//
+// It is HTTP/2, for streaming both ways and for cancellation. A request is POST
+// /OPERATION, with a body of one length-prefixed message of JSON and then the
+// operation's input. The response is a message for each piece of output, an
+// empty message, and the reply.
+package control
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/souk/souk/internal/api"
+	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/protocol"
+)
+
+const (
+	maxRequest = 32 << 20
+	maxReply   = 512 << 20
+	maxPiece   = 256 << 10
+)
+
+type reply[T any] struct {
+	Response T                 `json:"response,omitzero"`
+	Problem  *protocol.Problem `json:"problem,omitzero"`
+}
+
+func http2Only() *http.Protocols {
+	protocols := new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	return protocols
+}
+
+// A Server answers on a node's control socket.
+type Server struct {
+	http    http.Server
+	cleanUp func()
+	stop    context.CancelFunc
+	running sync.RWMutex // held for reading by each operation
+}
+
+// Serve starts to answer the operator's operations for the node in dir, which the
+// caller must have open: that is what makes any socket already there a dead one.
+func Serve(dir string, session api.Session, log *slog.Logger) (*Server, error) {
+	listener, cleanUp, err := listen(dir)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Server{cleanUp: cleanUp, stop: stop}
+	s.http = http.Server{
+		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, session) }),
+		Protocols:   http2Only(),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	go s.http.Serve(listener)
+	return s, nil
+}
+
+// Close cancels the operations under way, and gives them until ctx ends to say so.
+func (s *Server) Close(ctx context.Context) {
+	s.stop()
+	idle := make(chan struct{})
+	go func() {
+		s.running.Lock()
+		defer s.running.Unlock()
+		close(idle)
+	}()
+	select {
+	case <-idle:
+	case <-ctx.Done():
+	}
+	s.http.Close()
+	<-idle
+	s.cleanUp()
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, session api.Session) {
+	s.running.RLock()
+	defer s.running.RUnlock()
+	out := pieces{w}
+	session.In, session.Out = r.Body, out
+	response, err := run(r, &session)
+	if network.WriteMessage(w, nil) == nil {
+		if err := network.WriteJSON(w, reply[any]{response, protocol.ProblemOf(err)}, jsontext.AllowInvalidUTF8(true)); err != nil {
+			network.WriteJSON(w, reply[any]{Problem: protocol.ProblemOf(err)})
+		}
+		http.NewResponseController(w).Flush()
+	}
+}
+
+func run(r *http.Request, session *api.Session) (any, error) {
+	i := slices.IndexFunc(api.Operator, func(op api.Operation) bool { return "/"+op.Name() == r.URL.Path })
+	if i < 0 {
+		return nil, protocol.NotFound.Errorf("the running node is of a version that lacks this command").
+			WithHint("restart it: souk down, then souk up --detach")
+	}
+	request, err := network.ReadMessage(r.Body, maxRequest)
+	if err != nil {
+		return nil, err
+	}
+	return api.Operator[i].Serve(r.Context(), session, request)
+}
+
+// pieces sends each write at once, as messages.
+type pieces struct{ w http.ResponseWriter }
+
+func (p pieces) Write(output []byte) (int, error) {
+	for piece := range slices.Chunk(output, maxPiece) {
+		if err := network.WriteMessage(p.w, piece); err != nil {
+			return 0, err
+		}
+	}
+	return len(output), http.NewResponseController(p.w).Flush()
+}
