@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/ipfs/go-datastore"
 	"github.com/ipfs/go-datastore/query"
@@ -58,7 +59,6 @@ func (c *Cache) Query(ctx context.Context, q query.Query) (query.Results, error)
 		c.store.users.Done()
 		return nil, err
 	}
-	closed := false
 	return query.NaiveQueryApply(q, query.ResultsFromIterator(q, query.Iterator{
 		Next: func() (query.Result, bool) {
 			result, ok := inner.NextSync()
@@ -68,13 +68,10 @@ func (c *Cache) Query(ctx context.Context, q query.Query) (query.Results, error)
 			}
 			return result, ok
 		},
-		Close: func() error {
-			if !closed {
-				closed = true
-				defer c.store.users.Done()
-			}
+		Close: sync.OnceValue(func() error {
+			defer c.store.users.Done()
 			return inner.Close()
-		},
+		}),
 	})), nil
 }
 

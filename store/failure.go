@@ -9,7 +9,8 @@ import (
 
 // Err returns the failure that stopped the store from writing, if one has. After
 // a failed sync nobody knows what the disk holds, so nothing more is written
-// until the folder is opened again by a new process.
+// until the folder is opened again. Reads go on, and may show the writes of the
+// updates that failed.
 func (s *Store) Err() error {
 	if err := s.failure.Load(); err != nil {
 		return *err
@@ -17,28 +18,18 @@ func (s *Store) Err() error {
 	return nil
 }
 
+// fail stops the store from writing. The first cause stands.
 func (s *Store) fail(cause error) error {
 	var err error = protocol.Unavailable.Errorf("the store can no longer write: %w", cause).
 		WithHint("free or repair the disk, then restart the node")
-	s.failure.CompareAndSwap(nil, &err)
+	if s.failure.CompareAndSwap(nil, &err) {
+		s.log.Error("the store has failed", "error", cause)
+	}
 	return s.Err()
 }
 
-// guard runs a step of Pebble's, which reports a failed disk by panicking.
-func (s *Store) guard(step func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = s.fail(fmt.Errorf("%v", cause))
-		}
-	}()
-	return step()
-}
-
-// pebbleLog passes Pebble's messages on. Its default ends the process.
-type pebbleLog struct {
-	log   *slog.Logger
-	store *Store
-}
+// pebbleLog passes Pebble's messages on.
+type pebbleLog struct{ log *slog.Logger }
 
 func (l pebbleLog) Infof(format string, args ...any) {
 	l.log.Debug("pebble: " + fmt.Sprintf(format, args...))
@@ -48,10 +39,8 @@ func (l pebbleLog) Errorf(format string, args ...any) {
 	l.log.Error("pebble: " + fmt.Sprintf(format, args...))
 }
 
-// Fatalf must not return: Pebble would carry on as if all were well.
+// Fatalf must not return. No fault of the disk leads here, only a broken
+// invariant inside Pebble.
 func (l pebbleLog) Fatalf(format string, args ...any) {
-	err := fmt.Errorf(format, args...)
-	l.log.Error("the store has failed", "error", err)
-	l.store.fail(err)
-	panic(err)
+	panic("pebble: " + fmt.Sprintf(format, args...))
 }

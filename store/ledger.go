@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -47,34 +48,25 @@ type Row struct {
 const (
 	rowPrefix  = "/ledger/row/"  // place: Row
 	idPrefix   = "/ledger/id/"   // receipt id: place
-	ringPrefix = "/ledger/ring/" // ring/number: place and receipt id
+	ringPrefix = "/ledger/ring/" // ring: ringSpan; ring/number: place and receipt id
 	lastKey    = "/ledger/last"  // receipt id of the operator's latest call
 )
 
 // A Ledger is the record of the calls that a node made and served.
 type Ledger struct {
 	store *Store
-
-	// Guarded by the running transaction.
-	place int64            // of the newest row
-	rings map[string]int64 // the newest number in each ring used since the start
+	place int64 // of the newest row; guarded by the running transaction
 }
 
-func openLedger(s *Store) (l *Ledger, err error) {
-	l = &Ledger{store: s, rings: map[string]int64{}}
-	l.place, err = lastNumber(s, rowPrefix)
-	return l, err
-}
-
-// lastNumber returns the highest Number that follows prefix in a key, or 0.
-func lastNumber(r Reader, prefix string) (int64, error) {
-	for item, err := range r.Scan(Range{Prefix: prefix, Reverse: true}) {
-		if err != nil {
-			return 0, err
+func openLedger(s *Store) (*Ledger, error) {
+	l := &Ledger{store: s}
+	for newest, err := range s.Scan(Range{Prefix: rowPrefix, Reverse: true}) {
+		if err == nil {
+			l.place, err = strconv.ParseInt(newest.Name, 10, 64)
 		}
-		return strconv.ParseInt(item.Name, 10, 64)
+		return l, err
 	}
-	return 0, nil
+	return l, nil
 }
 
 // An EncodedRow is a row ready to append. Encoding is apart from appending so
@@ -109,30 +101,33 @@ func (l *Ledger) Append(tx *Tx, e EncodedRow) {
 
 // AppendToRing adds a row that others can cause at no cost. Of the rows in the
 // named ring, only the newest size are kept.
-func (l *Ledger) AppendToRing(tx *Tx, e EncodedRow, ring string, size int64) (err error) {
-	prefix := ringPrefix + ring + "/"
-	newest, known := l.rings[ring]
-	if !known {
-		if newest, err = lastNumber(tx, prefix); err != nil {
-			return err
-		}
+func (l *Ledger) AppendToRing(tx *Tx, e EncodedRow, ring string, size int64) error {
+	head := ringPrefix + ring
+	span, _, err := Load[ringSpan](tx, head)
+	if err != nil {
+		return err
 	}
-	newest++
-	if newest > size {
-		oldest := prefix + Number(newest-size)
-		if value, found, err := tx.Get(oldest); err != nil {
+	for ; span.Next-span.Oldest >= max(size, 1); span.Oldest++ {
+		oldest := head + "/" + Number(span.Oldest)
+		value, _, err := tx.Get(oldest)
+		if err != nil {
 			return err
-		} else if found {
-			cut := len(Number(0))
-			tx.Delete(rowPrefix + string(value[:cut]))
-			tx.Delete(idPrefix + string(value[cut:]))
-			tx.Delete(oldest)
 		}
+		place, id, _ := strings.Cut(string(value), " ")
+		tx.Delete(rowPrefix + place)
+		tx.Delete(idPrefix + id)
+		tx.Delete(oldest)
 	}
 	l.Append(tx, e)
-	tx.Put(prefix+Number(newest), []byte(Number(e.row.Place)+string(e.row.ID)))
-	l.rings[ring] = newest
-	return nil
+	tx.Put(head+"/"+Number(span.Next), []byte(Number(e.row.Place)+" "+string(e.row.ID)))
+	span.Next++
+	return tx.Save(head, span)
+}
+
+// A ringSpan is the numbers that a ring holds: from Oldest up to just before Next.
+type ringSpan struct {
+	Oldest int64 `json:"oldest"`
+	Next   int64 `json:"next"`
 }
 
 // Has reports whether a row has this receipt.
@@ -179,7 +174,7 @@ type Filter struct {
 // Rows yields the rows that pass the filter, oldest first.
 func (l *Ledger) Rows(f Filter) iter.Seq2[*Row, error] {
 	return func(yield func(*Row, error) bool) {
-		from := max(f.After+1, f.Since.UnixMicro())
+		from := max(0, f.After, f.Since.UnixMicro())
 		for item, err := range l.store.Scan(Range{Prefix: rowPrefix, From: Number(from)}) {
 			var row *Row
 			if err == nil {
@@ -189,7 +184,7 @@ func (l *Ledger) Rows(f Filter) iter.Seq2[*Row, error] {
 				yield(nil, err)
 				return
 			}
-			if row.Time.Before(f.Since) || !f.With.IsZero() && row.With != f.With {
+			if row.Place <= f.After || row.Time.Before(f.Since) || !f.With.IsZero() && row.With != f.With {
 				continue
 			}
 			if !yield(row, nil) {

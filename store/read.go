@@ -84,7 +84,8 @@ func get(from pebble.Reader, key string) ([]byte, bool, error) {
 }
 
 func scan(from pebble.Reader, r Range, yield func(Item, error) bool) {
-	it, err := from.NewIter(&pebble.IterOptions{LowerBound: []byte(r.Prefix + r.From), UpperBound: prefixEnd(r.Prefix)})
+	start := append([]byte(nil), r.Prefix+r.From...) // nil if empty, which is how Pebble takes "no bound"
+	it, err := from.NewIter(&pebble.IterOptions{LowerBound: start, UpperBound: prefixEnd(r.Prefix)})
 	if err == nil {
 		defer it.Close()
 		first, next := it.First, it.Next

@@ -6,6 +6,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -30,6 +31,7 @@ var ErrClosed = errors.New("the store is closed")
 // A Store is a node's folder, open. It is safe for concurrent use.
 type Store struct {
 	signer *protocol.Signer
+	log    *slog.Logger
 	lock   *flock.Flock // nil in memory
 	data   *pebbleds.Datastore
 	ledger *Ledger
@@ -40,6 +42,7 @@ type Store struct {
 	usersMu sync.Mutex
 	users   sync.WaitGroup
 	closed  bool
+	closing sync.Once
 
 	writing  sync.Mutex  // held while a transaction runs
 	lateSync *time.Timer // armed while writes wait for a sync; guarded by writing
@@ -99,13 +102,10 @@ func OpenMemory(signer *protocol.Signer, options Options) (*Store, error) {
 }
 
 func open(path string, signer *protocol.Signer, options Options, memory int64) (*Store, error) {
-	s := &Store{signer: signer}
-	if options.Log == nil {
-		options.Log = slog.New(slog.DiscardHandler)
-	}
+	s := &Store{signer: signer, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
 	settings := &pebble.Options{
-		FS:           options.FS,
-		Logger:       pebbleLog{options.Log, s},
+		FS:           &disk{FS: cmp.Or(options.FS, vfs.Default), spare: vfs.NewMem(), store: s},
+		Logger:       pebbleLog{s.log},
 		CacheSize:    3 * memory, // memtables are counted against it
 		MemTableSize: uint64(memory),
 		// Pinned, so that a newer Pebble does not change the format unasked.
@@ -116,15 +116,17 @@ func open(path string, signer *protocol.Signer, options Options, memory int64) (
 		L0StopWritesThreshold: 64,
 	}
 	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-
-	err := s.guard(func() (err error) {
-		s.data, err = pebbleds.NewDatastore(path, pebbleds.WithPebbleOpts(settings))
-		return err
-	})
-	if err != nil {
-		return nil, err
+	// By default damage is fatal to the process. The read that met it gets an error.
+	settings.EventListener = &pebble.EventListener{
+		DataCorruption: func(info pebble.DataCorruptionInfo) { s.fail(fmt.Errorf("%s is damaged", info.Path)) },
 	}
-	if err := s.load(); err != nil {
+
+	var err error
+	if s.data, err = pebbleds.NewDatastore(path, pebbleds.WithPebbleOpts(settings)); err != nil {
+		return nil, cmp.Or(s.Err(), err)
+	}
+	err = s.load()
+	if err = cmp.Or(s.Err(), err); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -159,30 +161,26 @@ func (s *Store) Signer() *protocol.Signer { return s.signer }
 // Ledger returns the record of calls.
 func (s *Store) Ledger() *Ledger { return s.ledger }
 
-// Close waits for operations under way, syncs, and unlocks the folder. It is
-// safe to call twice.
-func (s *Store) Close() error {
+// Close waits for operations under way, syncs, and unlocks the folder. If the
+// store has failed, it still unlocks, and returns Err. It is safe to call twice.
+func (s *Store) Close() (err error) {
+	s.closing.Do(func() { err = s.close() })
+	return err
+}
+
+func (s *Store) close() error {
 	s.clock.stop(s)
 
 	s.usersMu.Lock()
-	again := s.closed
 	s.closed = true
 	s.usersMu.Unlock()
 	s.users.Wait()
-	if again {
-		return nil
-	}
 	if s.lateSync != nil {
 		s.lateSync.Stop()
 	}
-	// Pebble cannot be closed after a failed write, which leaves its own locks
-	// held. What it had synced is safe, and is found by the next process.
-	if err := s.Err(); err != nil {
-		return err
-	}
 	// The datastore's own Close would first rewrite memory as tables, which can
 	// take long. The log already holds it all.
-	err := s.guard(s.data.DB.Close)
+	err := cmp.Or(s.data.DB.Close(), s.Err())
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Unlock())
 	}

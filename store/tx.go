@@ -16,14 +16,16 @@ const lateSyncDelay = 100 * time.Millisecond
 type Tx struct{ batch *pebble.Batch }
 
 // Update runs change and applies all of its writes, or none if it fails. They
-// are on disk when Update returns, as is everything that change could read.
+// are on disk when Update returns, as is everything that change could read. If
+// the disk fails meanwhile, Update returns Err, and the next Open finds either
+// all of the writes or none.
 //
 // Transactions run one at a time, so change must be quick and must not call
 // Update. Waiting for the disk is shared between concurrent callers.
 func (s *Store) Update(change func(*Tx) error) error { return s.update(change, true) }
 
 // UpdateLazily is Update without the wait: the writes are visible at once, and
-// on disk within 100 ms.
+// their sync starts within 100 ms.
 func (s *Store) UpdateLazily(change func(*Tx) error) error { return s.update(change, false) }
 
 func (s *Store) update(change func(*Tx) error, wait bool) error {
@@ -41,7 +43,7 @@ func (s *Store) update(change func(*Tx) error, wait bool) error {
 			return s.fail(err)
 		}
 	}
-	return nil
+	return s.Err() // Pebble is not told when the disk fails
 }
 
 func (s *Store) apply(batch *pebble.Batch, change func(*Tx) error, sync bool) error {
@@ -59,15 +61,13 @@ func (s *Store) apply(batch *pebble.Batch, change func(*Tx) error, sync bool) er
 			s.Update(func(*Tx) error { s.lateSync = nil; return nil }) // a failure is kept for Err
 		})
 	}
-	return s.guard(func() error {
-		if !sync {
-			return s.data.DB.Apply(batch, pebble.NoSync)
-		}
-		if batch.Empty() {
-			batch.LogData(nil, nil) // Pebble does not sync for an empty batch
-		}
-		return s.data.DB.ApplyNoSyncWait(batch, pebble.Sync)
-	})
+	if !sync {
+		return s.data.DB.Apply(batch, pebble.NoSync)
+	}
+	if batch.Empty() {
+		batch.LogData(nil, nil) // Pebble does not sync for an empty batch
+	}
+	return s.data.DB.ApplyNoSyncWait(batch, pebble.Sync)
 }
 
 // Put sets key to value.
@@ -88,7 +88,7 @@ func (tx *Tx) Save(key string, value any) error {
 // Delete removes key, if it is there.
 func (tx *Tx) Delete(key string) { tx.batch.Delete([]byte(key), nil) }
 
-// DeletePrefix removes every key that starts with prefix.
+// DeletePrefix removes every key that starts with prefix, which must not be empty.
 func (tx *Tx) DeletePrefix(prefix string) {
 	tx.batch.DeleteRange([]byte(prefix), prefixEnd(prefix), nil)
 }

@@ -12,7 +12,7 @@ import (
 func (s *Store) Uptime() time.Duration { return s.clock.before + time.Since(s.clock.started) }
 
 const (
-	uptimeKey   = "/store/uptime"
+	uptimeKey   = "/store/uptime" // nanoseconds
 	uptimeEvery = 10 * time.Minute
 )
 
@@ -25,13 +25,13 @@ type uptime struct {
 }
 
 func (u *uptime) start(s *Store) error {
-	seconds, _, err := Load[int64](s, uptimeKey)
+	before, _, err := Load[int64](s, uptimeKey)
 	if err != nil {
 		return err
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.before, u.started = time.Duration(seconds)*time.Second, time.Now()
+	u.before, u.started = time.Duration(before), time.Now()
 	u.timer = time.AfterFunc(uptimeEvery, func() {
 		u.mu.Lock()
 		defer u.mu.Unlock()
@@ -55,6 +55,6 @@ func (u *uptime) stop(s *Store) {
 
 func (u *uptime) save(s *Store) {
 	s.Update(func(tx *Tx) error { // a failure is kept for Err
-		return tx.Save(uptimeKey, int64(s.Uptime()/time.Second))
+		return tx.Save(uptimeKey, int64(s.Uptime()))
 	})
 }
