@@ -32,7 +32,7 @@ func canonicalize(value *jsontext.Value) error {
 		return err
 	}
 	if err := value.Canonicalize(); err != nil {
-		return Malformed.Errorf("invalid JSON: %v", err)
+		return Malformed.Errorf("invalid JSON: %.300v", err)
 	}
 	return nil
 }
@@ -50,14 +50,14 @@ func Decode(raw []byte, v any, options ...json.Options) error {
 	// Word the error by its place in the JSON, where the library would name Go types.
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
-		return Malformed.Errorf("invalid JSON: %v", err)
+		return Malformed.Errorf("invalid JSON: %.300v", err)
 	}
 	place := "the value"
 	if semantic.JSONPointer != "" {
 		place = fmt.Sprintf("member %.80q", semantic.JSONPointer)
 	}
 	if semantic.Err != nil {
-		return Malformed.Errorf("%s is invalid: %v", place, semantic.Err)
+		return Malformed.Errorf("%s is invalid: %.300v", place, semantic.Err)
 	}
 	return Malformed.Errorf("%s has the wrong JSON type", place)
 }
@@ -67,7 +67,8 @@ func checkDepth(raw []byte) error {
 	if bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) <= MaxDepth {
 		return nil
 	}
-	for dec := jsontext.NewDecoder(bytes.NewBuffer(raw)); dec.StackDepth() <= MaxDepth; {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for dec.StackDepth() <= MaxDepth {
 		if _, err := dec.ReadToken(); err != nil {
 			return nil
 		}

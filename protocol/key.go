@@ -30,8 +30,9 @@ var Base64 = base64.RawURLEncoding.Strict()
 // ParseKey reads a key in any of its spellings: ed25519: with the raw or the
 // DER-wrapped key, bare base64url, did:key:, did:anp:agent:, or a peer id.
 func ParseKey(text string) (Key, error) {
-	if len(text) <= maxKeyText {
-		if key, ok := decodeKey(strings.TrimSpace(text)); ok && !key.IsZero() {
+	// The base64 decoder would skip line breaks inside the key.
+	if trimmed := strings.TrimSpace(text); len(text) <= maxKeyText && !strings.ContainsAny(trimmed, "\r\n") {
+		if key, ok := decodeKey(trimmed); ok && !key.IsZero() {
 			return key, nil
 		}
 	}

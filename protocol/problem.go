@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,10 +75,13 @@ func (k Kind) Errorf(format string, args ...any) *Problem {
 		Type:   typePrefix + string(k),
 		Title:  kinds[k].title,
 		Status: kinds[k].status,
-		Detail: err.Error(),
-		cause:  errors.Unwrap(err),
+		Detail: detail(err),
+		cause:  err,
 	}
 }
+
+// detail returns the text of err as valid UTF-8, without which it has no JSON.
+func detail(err error) string { return strings.ToValidUTF8(err.Error(), "\uFFFD") }
 
 // A Problem is an error in the form of RFC 9457.
 type Problem struct {
@@ -97,6 +101,9 @@ type Problem struct {
 // LimitReached returns the refusal for passing the named limit.
 func LimitReached(limit string, retryAfter time.Duration, format string, args ...any) *Problem {
 	wait := max(time.Second, retryAfter.Round(time.Second))
+	if wait < retryAfter { // whoever waits as told must not be refused again
+		wait += time.Second
+	}
 	p := Limit.Errorf(format, args...).WithHint("try again in %v", wait)
 	p.Limit, p.RetryAfter = limit, int(wait/time.Second)
 	return p
@@ -110,8 +117,11 @@ func ProblemOf(err error) *Problem {
 	}
 	if inner, ok := errors.AsType[*Problem](err); ok {
 		p := *inner
-		p.Detail = err.Error()
+		p.Detail = detail(err)
 		return &p
+	}
+	if kind, ok := errors.AsType[Kind](err); ok {
+		return kind.Errorf("%w", err)
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
@@ -135,8 +145,9 @@ func (p *Problem) WithHint(format string, args ...any) *Problem {
 // are bounded and printable, and its hint is ours, since a hint reads as this
 // node's advice.
 func (p *Problem) FromPeer() *Problem {
-	kind := Kind(Printable(string(p.Kind()), 64))
+	kind := cmp.Or(Kind(Printable(string(p.Kind()), 64)), Internal)
 	clean := kind.Errorf("%s", Printable(p.Error(), 1000))
+	clean.Status = cmp.Or(clean.Status, kinds[Internal].status) // for a kind that this node lacks
 	if kind == Limit {
 		wait := time.Duration(min(max(p.RetryAfter, 0), 86400)) * time.Second
 		clean = LimitReached(Printable(p.Limit, 64), wait, "%s", clean.Detail)

@@ -15,6 +15,9 @@ func IsControl(r rune) bool {
 // becomes single spaces, control characters go, and it is cut to at most limit
 // characters, the last being an ellipsis.
 func Printable(text string, limit int) string {
+	if limit < 1 {
+		return ""
+	}
 	var shown []rune
 	for word := range strings.FieldsSeq(text) {
 		if len(shown) > 0 && shown[len(shown)-1] != ' ' {
@@ -25,7 +28,7 @@ func Printable(text string, limit int) string {
 				continue
 			}
 			if len(shown) >= limit {
-				return string(shown[:max(limit-1, 0)]) + "…"
+				return string(shown[:limit-1]) + "…"
 			}
 			shown = append(shown, r)
 		}

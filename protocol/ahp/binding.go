@@ -24,7 +24,7 @@ func (k EncryptKey) MarshalText() ([]byte, error) { return []byte(k.String()), n
 func (k *EncryptKey) UnmarshalText(text []byte) error {
 	encoded, tagged := strings.CutPrefix(string(text), "x25519:")
 	raw, err := protocol.Base64.DecodeString(encoded)
-	if !tagged || err != nil || len(raw) != len(k) {
+	if !tagged || err != nil || len(raw) != len(k) || strings.ContainsAny(encoded, "\r\n") {
 		return protocol.Malformed.Errorf("%.60q is not an X25519 key", text)
 	}
 	*k = EncryptKey(raw)

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/multiformats/go-varint"
 
 	"github.com/souk/souk/protocol"
 )
@@ -33,6 +35,7 @@ const (
 	MaxChunk       = 64 << 10
 	MaxContentType = 256
 	maxHeader      = 64 << 10
+	maxDetail      = 2 << 10 // escaped, it still fits beside the largest receipt and settlement
 )
 
 // A Frame is the header of one message on a call's stream. On the wire it is the
@@ -62,18 +65,34 @@ func (e *Envelope) InFrame() *FrameEnvelope {
 	return &FrameEnvelope{Version: 1, Type: e.Format().Type, Envelope: *e}
 }
 
-// AppendFrame appends a frame with its payload to dst. It sets f.Size.
+// AppendFrame appends a frame with its payload to dst. It sets f.Size, and
+// shortens a problem's long detail so that the header fits.
 func AppendFrame(dst []byte, f *Frame, payload []byte) ([]byte, error) {
 	f.Size = len(payload)
 	if err := f.check(); err != nil {
 		return dst, err
 	}
+	if f.Problem != nil && len(f.Problem.Detail) > maxDetail {
+		short := *f.Problem
+		short.Detail = protocol.Printable(short.Detail, maxDetail/utf8.UTFMax)
+		f.Problem = &short
+	}
 	header, err := json.Marshal(f)
 	if err != nil {
 		return dst, fmt.Errorf("encode %s frame: %w", f.Type, err)
 	}
+	if err := checkHeaderSize(uint64(len(header))); err != nil {
+		return dst, err
+	}
 	dst = binary.AppendUvarint(dst, uint64(len(header)))
 	return append(append(dst, header...), payload...), nil
+}
+
+func checkHeaderSize(size uint64) error {
+	if size > maxHeader {
+		return protocol.TooLarge.Errorf("a frame header of %d bytes is over the limit of %d", size, maxHeader)
+	}
+	return nil
 }
 
 func (f *Frame) check() error {
@@ -120,12 +139,14 @@ func NewFrameReader(r io.Reader) *FrameReader { return &FrameReader{stream: bufi
 // Next reads and checks a header. The caller must then read its payload. At a
 // clean end of the stream it returns io.EOF, and for a bad frame a Problem.
 func (r *FrameReader) Next() (*Frame, error) {
-	size, err := binary.ReadUvarint(r.stream)
-	if err != nil {
+	size, err := varint.ReadUvarint(r.stream)
+	if errors.Is(err, varint.ErrOverflow) || errors.Is(err, varint.ErrNotMinimal) {
+		return nil, protocol.Malformed.Errorf("frame header's length: %v", err)
+	} else if err != nil {
 		return nil, err
 	}
-	if size > maxHeader {
-		return nil, protocol.TooLarge.Errorf("a frame header of %d bytes is over the limit of %d", size, maxHeader)
+	if err := checkHeaderSize(size); err != nil {
+		return nil, err
 	}
 	r.header = slices.Grow(r.header[:0], int(size))[:size]
 	if err := r.Payload(r.header); err != nil {

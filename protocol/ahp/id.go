@@ -51,8 +51,8 @@ func ParseReceiptID(text string) (ReceiptID, error) {
 
 // checkID admits the ids of any AHP server: they end up in keys, paths and logs.
 func checkID[ID ~string](member string, id ID) error {
-	if id == "" || len(id) > maxID || strings.ContainsFunc(string(id), func(r rune) bool { return !isUnreserved(r) }) {
-		return fmt.Errorf("%q must be 1 to %d letters, digits and - . _ ~", member, maxID)
+	if strings.Trim(string(id), ".") == "" || len(id) > maxID || strings.ContainsFunc(string(id), func(r rune) bool { return !isUnreserved(r) }) {
+		return fmt.Errorf("%q must be 1 to %d letters, digits and - . _ ~, and not only dots", member, maxID)
 	}
 	return nil
 }

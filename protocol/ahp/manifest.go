@@ -1,9 +1,11 @@
 package ahp
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -20,6 +22,8 @@ const (
 	MaxSchema       = 64 << 10
 	MaxAddrs        = 32
 	MaxNodeName     = 64
+	maxAddr         = 1 << 10
+	maxRails        = 16
 )
 
 // ManifestBody says who a node is and what it offers: AHP's manifest (4.1),
@@ -84,9 +88,7 @@ func (m *ManifestBody) Check() error {
 	case m.AHP != "1":
 		return errors.New(`"ahp" must be "1"`)
 	case len(m.Capabilities) > MaxCapabilities:
-		return fmt.Errorf("it lists more than %d tools", MaxCapabilities)
-	case len(m.Addrs) > MaxAddrs:
-		return fmt.Errorf("it lists more than %d addresses", MaxAddrs)
+		return tooManyTools()
 	case m.Keys.Sign != m.Principal:
 		return errors.New(`"keys" are another principal's`)
 	}
@@ -107,6 +109,8 @@ func (m *ManifestBody) Check() error {
 	return cmp.Or(
 		needKey("principal", m.Principal),
 		checkLabel("name", m.Name, MaxNodeName),
+		checkLabels("addrs", m.Addrs, MaxAddrs, maxAddr),
+		checkLabels("rails", m.Rails, maxRails, maxWord),
 		checkCount("seq", m.Seq),
 		checkCount("expires", m.Expires),
 		m.Keys.Verify(),
@@ -118,19 +122,46 @@ func (c *Capability) Check() error {
 	if err := tool.CheckName(c.Name); err != nil {
 		return err
 	}
-	err := cmp.Or(checkLabel("type", c.Type, tool.MaxName), checkCount("timeout", c.Timeout))
-	switch r := c.Reliability; {
-	case len(c.About) > MaxAbout:
-		err = fmt.Errorf("its description is over the limit of %d bytes", MaxAbout)
-	case max(len(c.InputSchema), len(c.OutputSchema)) > MaxSchema:
-		err = fmt.Errorf("a schema is over the limit of %d bytes", MaxSchema)
-	case r != nil && (r.SuccessRate < 0 || r.SuccessRate > 1 || r.Calls < 0 || r.AverageMS < 0):
-		err = errors.New("its reliability is out of range")
-	}
+	err := cmp.Or(
+		checkText("description", c.About, MaxAbout),
+		checkLabel("type", c.Type, tool.MaxName),
+		checkSchema("input_schema", c.InputSchema),
+		checkSchema("output_schema", c.OutputSchema),
+		checkAmount("price", c.Price.String(), "sat"),
+		checkCount("timeout", c.Timeout),
+		c.Reliability.check(),
+	)
 	if err != nil {
 		return protocol.Malformed.Errorf("tool %q: %v", c.Name, err)
 	}
 	return nil
+}
+
+// checkSchema judges a schema as a reader will meet it: in canonical form, three
+// levels down. One bad schema would otherwise spoil the whole manifest.
+func checkSchema(member string, schema jsontext.Value) error {
+	if schema == nil {
+		return nil
+	}
+	const before, after = `[[{"":`, `}]]`
+	canonical, err := protocol.Canonical(slices.Concat([]byte(before), schema, []byte(after)))
+	if err != nil {
+		return fmt.Errorf("%q: %w", member, err)
+	}
+	if len(canonical)-len(before+after) > MaxSchema {
+		return fmt.Errorf("%q is over the limit of %d bytes", member, MaxSchema)
+	}
+	return nil
+}
+
+func (r *Reliability) check() error {
+	if r == nil {
+		return nil
+	}
+	if !(r.SuccessRate >= 0 && r.SuccessRate <= 1) {
+		return errors.New(`"success_rate" is outside 0 to 1`)
+	}
+	return cmp.Or(checkCount("calls", r.Calls), checkCount("average_time_ms", r.AverageMS))
 }
 
 // CheckTime refuses a manifest that has run out by now. It is for manifests that
@@ -148,6 +179,23 @@ func SignManifest(signer *protocol.Signer, body ManifestBody) (*Manifest, error)
 
 // OpenManifest verifies a manifest and its binding. It checks no clock: see CheckTime.
 func OpenManifest(raw []byte) (*Manifest, error) {
+	// Three bytes of JSON can make a whole Capability, so count them first.
+	if len(raw) <= MaxManifest && bytes.Count(raw, []byte(",")) >= MaxCapabilities {
+		var lists struct {
+			Capabilities []skipped `json:"capabilities"`
+		}
+		protocol.Decode(raw, &lists) // any other fault is found below
+		if len(lists.Capabilities) > MaxCapabilities {
+			return nil, protocol.Malformed.Errorf("ahp-manifest: %v", tooManyTools())
+		}
+	}
 	m := new(Manifest)
 	return open(raw, m, &m.ManifestBody, &m.Signed)
 }
+
+func tooManyTools() error { return fmt.Errorf("it lists more than %d tools", MaxCapabilities) }
+
+// skipped stands for any JSON value, and takes no memory.
+type skipped struct{}
+
+func (*skipped) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return dec.SkipValue() }

@@ -3,6 +3,7 @@ package ahp
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/souk/souk/protocol"
 )
@@ -19,10 +20,20 @@ func need(member string, present bool) error {
 
 func needKey(member string, key protocol.Key) error { return need(member, !key.IsZero()) }
 
-// checkLabel admits a line of text of up to limit bytes, or none.
-func checkLabel(member, text string, limit int) error {
+func checkText(member, text string, limit int) error {
 	if len(text) > limit {
 		return fmt.Errorf("%q is over the limit of %d bytes", member, limit)
+	}
+	if !utf8.ValidString(text) {
+		return fmt.Errorf("%q is not UTF-8", member)
+	}
+	return nil
+}
+
+// checkLabel admits a line of text of up to limit bytes, or none.
+func checkLabel(member, text string, limit int) error {
+	if err := checkText(member, text, limit); err != nil {
+		return err
 	}
 	if strings.ContainsFunc(text, protocol.IsControl) {
 		return fmt.Errorf("%q holds a control character", member)
@@ -35,6 +46,22 @@ func needLabel(member, text string, limit int) error {
 		return need(member, false)
 	}
 	return checkLabel(member, text, limit)
+}
+
+// checkLabels admits a list of up to count labels, none of them empty.
+func checkLabels(member string, list []string, count, limit int) error {
+	if len(list) > count {
+		return fmt.Errorf("it has more than %d %s", count, member)
+	}
+	for _, text := range list {
+		if text == "" {
+			return fmt.Errorf("one of its %s is empty", member)
+		}
+		if err := checkLabel(member, text, limit); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkCount admits the whole numbers that canonical JSON keeps exactly.
@@ -75,5 +102,5 @@ func (u Usage) check() error {
 const (
 	maxPath  = 512 // "/tool/" and a name of tool.MaxName bytes, all escaped
 	maxModel = 256
-	maxWord  = 64 // a rail, a nonce, a kind of problem
+	maxWord  = 64 // a rail, a salt, a kind of problem
 )

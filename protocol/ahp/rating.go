@@ -47,15 +47,8 @@ func (r *RatingBody) Check() error {
 	if r.Score < 1 || r.Score > 5 {
 		return fmt.Errorf("the score must be from 1 to 5, not %d", r.Score)
 	}
-	if len(r.Tags) > MaxTags {
-		return fmt.Errorf("it has more than %d tags", MaxTags)
-	}
-	for _, tag := range r.Tags {
-		if err := needLabel("tag", tag, MaxTag); err != nil {
-			return err
-		}
-	}
 	return cmp.Or(
+		checkLabels("tags", r.Tags, MaxTags, MaxTag),
 		checkID("settlement", r.Settlement),
 		needKey("subject", r.Subject),
 		needKey("rater", r.Rater),
@@ -83,7 +76,8 @@ type AnchoredRating struct {
 }
 
 // Anchor checks that a rating is about this settlement, by its consumer, of its
-// provider (AHP 9.2).
+// provider (AHP 9.2). Anybody can sign a settlement as its gateway, the rater
+// too, so whether that key is believed is for the caller to judge.
 func Anchor(rating *Rating, settlement *Settlement) (*AnchoredRating, error) {
 	switch {
 	case rating.Settlement != settlement.ID:

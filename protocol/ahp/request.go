@@ -23,8 +23,9 @@ func ToolPath(name string) string { return "/tool/" + escape(name) }
 
 // ToolName is the reverse of ToolPath. A path of another shape is its own name.
 func ToolName(path string) string {
-	name, err := url.PathUnescape(strings.TrimPrefix(path, "/tool/"))
-	if err != nil {
+	escaped, shaped := strings.CutPrefix(path, "/tool/")
+	name, err := url.PathUnescape(escaped)
+	if !shaped || err != nil {
 		return path
 	}
 	return name
@@ -50,6 +51,9 @@ func NewRequestHash(path string, params []byte, hasBody bool) (hash.Hash, error)
 }
 
 func requestLine(path string, params []byte) ([]byte, error) {
+	if strings.ContainsAny(path, "?\n") { // it would hash as another request does
+		return nil, protocol.Malformed.Errorf("the tool's path %.60q holds a ? or a line feed", path)
+	}
 	line := []byte(path)
 	if len(params) == 0 || string(params) == "{}" {
 		return line, nil

@@ -36,10 +36,19 @@ func CheckName(name string) error {
 // "doc_processing" and "doc-processing" all give the last.
 func Fold(name string) string {
 	if strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
-		name = norm.NFKC.String(cases.Fold().String(norm.NFKC.String(name)))
+		name = norm.NFKC.String(strings.Map(foldCherokee, cases.Fold().String(norm.NFKC.String(name))))
 	} else {
 		name = strings.ToLower(name) // the same for ASCII, and every call folds a name
 	}
 	parts := strings.FieldsFunc(name, func(r rune) bool { return r == '-' || r == '_' || unicode.IsSpace(r) })
 	return strings.Join(parts, "-")
+}
+
+// foldCherokee folds that script to its capitals, as Unicode does. Package cases
+// swaps its two cases instead.
+func foldCherokee(r rune) rune {
+	if unicode.Is(unicode.Cherokee, r) {
+		return unicode.ToUpper(r)
+	}
+	return r
 }

@@ -1,0 +1,186 @@
+// Checks the vectors by the rules of ../protocol.md, sharing no code with Souk.
+// It needs Node 20 and no packages. It is not a full reader: it trusts its input.
+import assert from "node:assert/strict";
+import crypto from "node:crypto";
+import fs from "node:fs";
+
+function each(file, wanted, check) {
+  const vectors = JSON.parse(fs.readFileSync(new URL(file, import.meta.url))).filter(wanted);
+  assert(vectors.length > 0, file);
+  for (const v of vectors) {
+    try {
+      check(v);
+    } catch (cause) {
+      throw new Error(`${file}: ${v.name ?? JSON.stringify(v)}`, { cause });
+    }
+  }
+  console.log(`${file}: ${vectors.length} agree`);
+}
+const all = () => true;
+const good = (v) => !v.problem;
+
+const hex = (text) => Buffer.from(text, "hex");
+const concat = (...parts) => Buffer.concat(parts.map((part) => Buffer.from(part)));
+const sha256 = (...parts) => crypto.createHash("sha256").update(concat(...parts)).digest();
+const hash = (...parts) => "sha256:" + sha256(...parts).toString("hex");
+const bigEndian = (bytes) => BigInt("0x" + bytes.toString("hex"));
+
+// Keys
+
+const DER = "302a300506032b6570032100";
+const BASE32 = "abcdefghijklmnopqrstuvwxyz234567";
+const BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
+const number = (text, digits) => [...text].reduce((n, c) => n * BigInt(digits.length) + BigInt(digits.indexOf(c)), 0n);
+
+function parseKey(text) {
+  const after = (prefix, digits) => hex(digits.match(`^${prefix}([0-9a-f]{64})$`)[1]);
+  text = text.trim();
+  if (text.startsWith("did:")) return after("ed01", number(text.replace(/^did:(key|anp:agent):z/, ""), BASE58).toString(16));
+  if (text.startsWith("12D3KooW")) return after("2408011220", number(text, BASE58).toString(16));
+  if (text.startsWith("bafzaa")) return after("172002408011220", number(text.slice(1), BASE32).toString(16));
+  return after(`(?:${DER})?`, Buffer.from(text.replace(/^ed25519:/, ""), "base64url").toString("hex"));
+}
+const principal = (text) => "ed25519:" + parseKey(text).toString("base64url");
+
+each("keys.json", good, (v) => assert.equal(parseKey(v.input).toString("hex"), v.output));
+
+// Canonical JSON and amounts
+
+function canonical(value) {
+  if (typeof value === "bigint") return String(value);
+  if (typeof value === "number") return String(Math.max(-Number.MAX_VALUE, Math.min(value, Number.MAX_VALUE)));
+  if (value === null || typeof value !== "object") return JSON.stringify(value);
+  if (Array.isArray(value)) return `[${value.map(canonical)}]`;
+  return `{${Object.keys(value).sort().map((name) => `${JSON.stringify(name)}:${canonical(value[name])}`)}}`;
+}
+
+each("canonical.json", good, (v) => assert.equal(canonical(JSON.parse(v.input)), v.output));
+
+function millisat(text, unit = "sat") {
+  const [, whole, fraction = ""] = text.match(/^(\d+)(?:\.(\d+))?$/) ?? [];
+  const scale = { sat: 1000n, msat: 1n }[unit];
+  if (!whole || !scale) return undefined;
+  const [scaled, divisor] = [BigInt(whole + fraction) * scale, 10n ** BigInt(fraction.length)];
+  return scaled % divisor === 0n && scaled / divisor <= 21n * 10n ** 17n ? String(scaled / divisor) : undefined;
+}
+
+each("amounts.json", all, (v) => assert.equal(millisat(v.input, v.unit), v.output));
+
+// The request hash and derived ids
+
+const escape = (text) => encodeURIComponent(text).replace(/[!'()*]/g, (c) => "%" + c.charCodeAt(0).toString(16).toUpperCase());
+
+function parseKeepingIntegers(text) {
+  const marked = text.replace(/"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/g, (token) => (/^-?\d+$/.test(token) ? `{"$integer":"${token}"}` : token));
+  return JSON.parse(marked, (_, value) => (value?.$integer ? BigInt(value.$integer) : value));
+}
+
+function requestHash(path, params, body) {
+  const pairs = Object.entries(parseKeepingIntegers(params || "{}"))
+    .sort(([a], [b]) => Buffer.compare(Buffer.from(a), Buffer.from(b)))
+    .map(([name, value]) => escape(name) + (typeof value === "string" ? "=" + escape(value) : ":=" + escape(canonical(value))));
+  return hash(path, pairs.length ? "?" + pairs.join("&") : "", body === undefined ? "" : concat("\n", body));
+}
+
+each("requests.json", good, (v) => assert.equal(requestHash(v.path, v.params, v.body), v.hash));
+
+function deriveID(purpose, ...parts) {
+  const digits = bigEndian(sha256(["souk " + purpose, ...parts].join("\n")).subarray(0, 20)).toString(32).padStart(32, "0");
+  return [...digits].map((digit) => BASE32[parseInt(digit, 32)]).join("");
+}
+const settlementID = (e) => "stl_" + deriveID("settlement id", principal(e.consumer), principal(e.provider), e.nonce);
+const receiptID = (r) => "rcpt_" + deriveID("receipt id", r.salt, principal(r.provider), r.settlement);
+
+each("ids.json", all, (v) => {
+  assert.equal(settlementID(v), v.settlement_id);
+  assert.equal(receiptID({ ...v, settlement: v.settlement_id }), v.receipt_id);
+});
+
+// Signed objects
+
+const AUTHOR = { manifest: "principal", envelope: "consumer", receipt: "provider", settlement: "gateway", rating: "rater" };
+
+function signedBy(author, members, sig = "") {
+  const key = crypto.createPublicKey({ key: concat(hex(DER), parseKey(author)), format: "der", type: "spki" });
+  const raw = Buffer.from(sig, "base64url");
+  return raw.toString("base64url") === sig && crypto.verify(null, Buffer.from(canonical(members)), key, raw);
+}
+
+function isSigned(object) {
+  const { sig, ...o } = object;
+  if (o.binding) return signedBy(o.sign, { encrypt: o.encrypt, not_after: o.not_after }, o.binding);
+  if (o.revoke) return signedBy(o.principal, { revoke: o.revoke, ts: o.ts }, sig);
+  if (!o.type) return isSigned(o.rating ?? o.receipt) && isSigned(o.settlement);
+  return signedBy(o[AUTHOR[o.type.replace("ahp-", "")]], o, sig) && (!o.keys || isSigned(o.keys));
+}
+
+each("objects.json", (v) => [undefined, "bad-signature", "expired", "mismatch"].includes(v.problem), (v) => {
+  const object = JSON.parse(v.json);
+  assert.equal(isSigned(object), v.problem !== "bad-signature");
+  if (object.salt) assert.equal(object.id, receiptID(object));
+});
+
+// The signature rule. Node's own Ed25519 leaves out the cofactor, so this is by hand.
+
+const P = 2n ** 255n - 19n;
+const L = 2n ** 252n + 27742317777372353535851937790883648493n;
+const mod = (n) => ((n % P) + P) % P;
+const power = (n, e) => (e === 0n ? 1n : mod(power(mod(n * n), e >> 1n) * (e & 1n ? n : 1n)));
+const divide = (a, b) => mod(a * power(b, P - 2n));
+const littleEndian = (bytes) => bigEndian(Buffer.from(bytes).reverse());
+const D = divide(-121665n, 121666n);
+
+function add([x1, y1, z1], [x2, y2, z2]) {
+  const z = mod(z1 * z2);
+  const e = mod(D * x1 * x2 * y1 * y2);
+  const [f, g] = [z * z - e, z * z + e];
+  return [z * f * (x1 * y2 + y1 * x2), z * g * (y1 * y2 + x1 * x2), f * g].map(mod);
+}
+const NEUTRAL = [0n, 1n, 1n];
+const times = (n, p) => (n === 0n ? NEUTRAL : add(times(n >> 1n, add(p, p)), n & 1n ? p : NEUTRAL));
+const same = ([x1, y1, z1], [x2, y2, z2]) => mod(x1 * z2 - x2 * z1) === 0n && mod(y1 * z2 - y2 * z1) === 0n;
+
+function decodePoint(n) {
+  const [y, odd] = [BigInt.asUintN(255, n), n >> 255n];
+  const square = divide(y * y - 1n, D * y * y + 1n);
+  const guess = power(square, (P + 3n) / 8n);
+  const x = [guess, mod(guess * power(2n, (P - 1n) / 4n))].find((root) => mod(root * root) === square);
+  if (y >= P || x === undefined || (x === 0n && odd)) return undefined;
+  return [(x & 1n) === odd ? x : P - x, y, 1n];
+}
+
+function verify(key, message, sig) {
+  if (sig.length !== 64) return false;
+  const [A, R, S] = [decodePoint(littleEndian(key)), decodePoint(littleEndian(sig.subarray(0, 32))), littleEndian(sig.subarray(32))];
+  if (!A || !R || S >= L || same(times(8n, A), NEUTRAL)) return false;
+  const k = littleEndian(crypto.createHash("sha512").update(concat(sig.subarray(0, 32), key, message)).digest());
+  return same(times(8n * S, decodePoint(divide(4n, 5n))), times(8n, add(R, times(k, A))));
+}
+
+each("signatures.json", all, (v) => assert.equal(verify(hex(v.key), hex(v.message), hex(v.sig)), v.valid));
+
+// Frames
+
+function* frames(bytes) {
+  let at = 0;
+  const take = (size) => bytes.subarray(at, (at += size));
+  const varint = (byte = bytes[at++]) => (byte < 128 ? byte : byte - 128 + 128 * varint());
+  while (at < bytes.length) {
+    const header = JSON.parse(take(varint()));
+    yield { ...header, payload: take(header.size ?? 0) };
+  }
+  assert.equal(at, bytes.length);
+}
+
+each("frames.json", good, (v) => {
+  const read = [...frames(hex(v.hex))];
+  assert.equal(read.map((f) => f.type).join(" "), v.types);
+  const [{ envelope }, { receipt, settlement }] = [read[0], read.at(-1)];
+  if (!envelope) return;
+  const [params, body, result] = ["req", "req_chunk", "res_chunk"].map((type) => concat(...read.filter((f) => f.type === type).map((f) => f.payload)));
+  assert(isSigned({ receipt, settlement }));
+  assert.equal(settlement.id, settlementID(envelope));
+  assert.equal(receipt.request_hash, requestHash(envelope.tool, params.toString(), body));
+  assert.equal(receipt.response_hash, hash(result));
+  assert.deepEqual(receipt.usage, { in: params.length + body.length, out: result.length });
+});
