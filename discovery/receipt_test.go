@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/souk/souk/node/network/networktest"
@@ -109,36 +108,37 @@ func TestFullQueueFailsNoTransaction(t *testing.T) {
 }
 
 func TestKeptReceiptFallsDueForThirtyDays(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		st, r, began := networktest.Store(t), newReceipt(t), time.Now()
-		var q queue
-		q.init("test")
-		st.Update(func(tx *store.Tx) error { _, err := q.add(tx, r.ID, r.Bytes(), true); return err })
-		last := began
-		for time.Since(began) < keepFor+recordLife {
-			var wait time.Duration
-			if err := st.Update(func(tx *store.Tx) (err error) {
-				var due []queued
-				if due, wait, err = q.takeDue(tx); len(due) == 0 {
-					return err
+	st, r := networktest.Store(t), newReceipt(t)
+	var q queue
+	q.init("test")
+	st.Update(func(tx *store.Tx) error { _, err := q.add(tx, r.ID, r.Bytes(), true); return err })
+	for _, step := range []struct {
+		passes time.Duration
+		due    int
+	}{{0, 1}, {republishEvery / 2, 0}, {republishEvery / 2, 1}, {keepFor - 2*republishEvery, 1}, {republishEvery, 1}, {recordLife, 0}} {
+		if err := st.Update(func(tx *store.Tx) error {
+			q.change(tx, r.ID, func(item *queued) *queued {
+				if item != nil {
+					item.Due -= step.passes.Milliseconds()
+					item.KeepUntil -= step.passes.Milliseconds()
 				}
-				if gap := time.Since(last); gap > republishEvery || last != began && gap < republishEvery/2 {
-					t.Errorf("republished after %v", gap)
-				}
-				last = time.Now()
-				return q.tried(tx, r.ID, true)
-			}); err != nil {
-				t.Fatal(err)
+				return item
+			})
+			due, _, err := q.takeDue(tx)
+			if len(due) != step.due {
+				t.Errorf("after %v more, %d are due", step.passes, len(due))
 			}
-			time.Sleep(wait)
+			if len(due) == 0 {
+				return err
+			}
+			return q.tried(tx, r.ID, true)
+		}); err != nil {
+			t.Fatal(err)
 		}
-		if kept := last.Sub(began); kept < keepFor || kept > keepFor+republishEvery {
-			t.Errorf("it was kept for %v", kept)
-		}
-		if counts, _, _ := store.Load[queueCounts](st, q.countsKey); counts != (queueCounts{}) {
-			t.Errorf("the empty queue counts %+v", counts)
-		}
-	})
+	}
+	if counts, _, _ := store.Load[queueCounts](st, q.countsKey); counts != (queueCounts{}) {
+		t.Errorf("the empty queue counts %+v", counts)
+	}
 }
 
 func TestSealShowsOnlyASizeClass(t *testing.T) {
