@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"log/slog"
 
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
 	pb "github.com/libp2p/go-libp2p-pubsub/pb"
@@ -28,7 +29,8 @@ func (r *Replica) startGossip() (err error) {
 		pubsub.WithValidateQueueSize(gossipQueue),
 		pubsub.WithPeerOutboundQueueSize(gossipQueue),
 		pubsub.WithSubscriptionFilter(topicFilter{r}),
-		pubsub.WithLogger(r.log),
+		// It would log at a peer's bidding, and after Close, which cannot wait for it.
+		pubsub.WithLogger(slog.New(slog.DiscardHandler)),
 	)
 	return err
 }

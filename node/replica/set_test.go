@@ -1,0 +1,138 @@
+package replica
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/souk/souk/protocol"
+)
+
+func TestOrderOfArrivalDoesNotMatter(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	authors := []protocol.Key{someone(), someone()}
+	var all []note
+	for i := range 300 {
+		slot := digits[i%16 : i%16+1]
+		all = append(all, note{Author: authors[random.IntN(2)], Slot: slot, Version: random.Int64N(3), Text: strings.Repeat("x", i)})
+	}
+	var sums []digest
+	for range 4 {
+		random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+		n := start(t, Limits{}, authors...)
+		n.plant(all...)
+		if n.Len() != 32 {
+			t.Fatalf("two authors' sixteen slots hold %d records", n.Len())
+		}
+		sums = append(sums, n.now().sum)
+	}
+	if len(slices.Compact(sums)) != 1 {
+		t.Error("the same records gave different sets")
+	}
+}
+
+func TestRefusalsChangeNothing(t *testing.T) {
+	n, author := start(t, Limits{PerStranger: 1}), someone()
+	held := note{Author: author, Version: 5}
+	n.publish(note{Author: author, Version: 4}, held, held)
+	before := n.now().sum
+	for want, v := range map[protocol.Kind]note{
+		protocol.Conflict:     {Author: author, Version: 4},
+		protocol.BadSignature: {Author: author, Version: 6, Invalid: true},
+		protocol.TooLarge:     {Author: author, Version: 6, Text: strings.Repeat("x", 1<<10)},
+		protocol.Limit:        {Author: author, Slot: "older", Version: 1},
+	} {
+		if err := n.Publish(t.Context(), v.bytes()); !errors.Is(err, want) || n.has(v) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	if n.now().sum != before || n.Len() != 1 || !n.has(held) {
+		t.Error("the set changed")
+	}
+}
+
+func TestRestartVerifiesNothingAndKeepsNetworksApart(t *testing.T) {
+	n := start(t, Limits{})
+	all := notes(someone(), 100)
+	n.publish(all...)
+	sum := n.now().sum
+	if n = n.restart("another"); n.Len() != 0 {
+		t.Errorf("%d records crossed into another network", n.Len())
+	}
+	if n = n.restart("test"); !n.has(all...) || n.now().sum != sum || n.opened.Load() != 0 {
+		t.Errorf("after a restart it holds %d records and verified %d", n.Len(), n.opened.Load())
+	}
+	late := start(t, Limits{})
+	late.connect(n)
+	late.await(all...)
+}
+
+func TestSpaceIsSharedFairly(t *testing.T) {
+	loud, quiet := someone(), someone()
+	n := start(t, Limits{Favoured: 30, PerFavoured: 25, Strangers: 10, PerStranger: 3}, loud, quiet)
+	own, louds, quiets, early := notes(n.net.Self(), 100), notes(loud, 100), notes(quiet, 10), notes(someone(), 5)
+	n.plant(slices.Concat(own, louds, early)...)
+	if !n.has(louds[75:]...) || !n.has(early[2:]...) || n.Len() != 100+25+3 {
+		t.Fatalf("each author should keep its newest, but %d are held", n.Len())
+	}
+	n.plant(quiets...)
+	var last note
+	for range 200 {
+		last = note{Author: someone()}
+		n.plant(last)
+	}
+	if !n.has(slices.Concat(own, louds[80:], quiets, early[2:], []note{last})...) || n.Len() != 100+30+10 {
+		t.Errorf("the wrong records were evicted; %d are held", n.Len())
+	}
+
+	n.voice.Delete(loud)
+	n.Reconsider()
+	if !n.has(slices.Concat(own, quiets)...) || n.Len() != 100+10+10 {
+		t.Errorf("after an author lost its voice %d are held", n.Len())
+	}
+	if n = n.restart("test", quiet); n.Len() != 100+10+10 {
+		t.Errorf("after a restart %d are held", n.Len())
+	}
+}
+
+func TestSumsAreAsDocumented(t *testing.T) {
+	var whole tree
+	id := digestOf([]byte("a")) // ca9…
+	whole.toggle(id)
+	want := digestOf(id[:])
+	for _, digit := range []int{0x9, 0xa, 0xc} {
+		parts := make([]byte, 16*16)
+		copy(parts[16*digit:], want[:])
+		want = digestOf(parts)
+	}
+	if whole.total() != want {
+		t.Errorf("the sum is %s, not %s", whole.total(), want)
+	}
+	if whole.toggle(id); whole.total() != (digest{}) {
+		t.Errorf("the empty set's sum is %s", whole.total())
+	}
+}
+
+func FuzzRequest(f *testing.F) {
+	f.Add([]byte(`{"ranges":["","c","ca9"],"ids":["ca978112ca1bbdcafac231b39a23dc4d"]}`))
+	f.Add([]byte(`{"ranges":["aGa","abcd","é"],"ids":["ca"]}`))
+	var whole tree
+	for i := range 256 {
+		whole.toggle(digestOf([]byte{byte(i)}))
+	}
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		var req request
+		if protocol.Decode(raw, &req) != nil || req.check() != nil {
+			return
+		}
+		for _, name := range req.Ranges {
+			for _, id := range whole.at(name).describe().IDs {
+				if !strings.HasPrefix(id.String(), name) {
+					t.Errorf("range %q lists %s", name, id)
+				}
+			}
+		}
+	})
+}
