@@ -21,6 +21,8 @@ type order struct {
 	envelope    *ahp.Envelope
 	params      []byte
 	body        source // nil if there is none
+	bodySize    int64  // 0 if it is not known
+	streamed    bool   // the body may keep its reader waiting
 	contentType string
 }
 

@@ -108,12 +108,12 @@ func neverStarted(err error) bool {
 // attempt sends the call to one provider. With no result, it says whether the
 // call may be sent again.
 func (p *Path) attempt(ctx context.Context, e *errand, to target) (_ *Result, again bool, _ error) {
-	o := &order{params: e.params, contentType: e.ContentType, envelope: &ahp.Envelope{
+	o := &order{params: e.params, streamed: e.Body != nil, contentType: e.ContentType, envelope: &ahp.Envelope{
 		Consumer: p.self, Provider: to.Provider, Tool: ahp.ToolPath(to.Tool),
 		Ceiling: "0", Unit: "sat", Nonce: ahp.NewNonce(), Time: max(time.Now().Unix(), 0),
 	}}
-	if e.Body == nil {
-		o.envelope.MaxIn = paramsSize(e.params) + int64(len(e.Data))
+	if o.bodySize = e.BodySize + int64(len(e.Data)); e.Body == nil || o.bodySize > 0 {
+		o.envelope.MaxIn = paramsSize(e.params) + o.bodySize
 	}
 	requestHash, err := ahp.NewRequestHash(o.envelope.Tool, e.params, e.body != nil)
 	if err != nil {

@@ -30,6 +30,7 @@ type requestBody struct {
 	ctx    context.Context // the handler's
 	source source
 	maxIn  int64
+	exact  int64 // what size must come to; 0 if that was not declared
 
 	// A handler may leave a goroutine behind in Read. Once ctx has ended and close
 	// has returned, no Read touches what follows.
@@ -49,6 +50,8 @@ func newRequestBody(o *order) (*requestBody, error) {
 	b := &requestBody{source: o.body, maxIn: o.envelope.MaxIn, hash: hash, size: paramsSize(o.params)}
 	if o.body == nil {
 		b.err = io.EOF
+	} else if o.bodySize > 0 {
+		b.exact = b.size + o.bodySize
 	}
 	return b, nil
 }
@@ -66,7 +69,7 @@ func (b *requestBody) checkSize() error {
 	switch {
 	case b.maxIn > 0 && b.size > b.maxIn:
 		return protocol.EnvelopeMismatch.Errorf("the request is larger than the %d bytes that its envelope allows", b.maxIn)
-	case max(b.size, b.maxIn) > MaxBody:
+	case max(b.size, b.exact) > MaxBody:
 		return protocol.TooLarge.Errorf("the request is over the limit of %d GiB", MaxBody>>30)
 	}
 	return nil
@@ -82,6 +85,9 @@ func (b *requestBody) fill(ctx context.Context) error {
 		return err
 	}
 	b.size += int64(len(chunk))
+	if b.exact > 0 && (b.size > b.exact || err == io.EOF && b.size < b.exact) {
+		err = protocol.EnvelopeMismatch.Errorf("the body is not of the size that was declared")
+	}
 	if b.err = cmp.Or(err, b.checkSize()); b.err == nil {
 		b.hash.Write(chunk)
 		b.unread = chunk

@@ -83,7 +83,10 @@ type resultSink struct {
 func (s *resultSink) send(ctx context.Context, piece []byte, contentType string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.deadline, _ = ctx.Deadline()
+	// A write that times out spoils the stream, so leave time for the receipt of a timeout.
+	if deadline, ok := ctx.Deadline(); ok {
+		s.deadline = deadline.Add(lastWords)
+	}
 	for chunk := range slices.Chunk(piece, ahp.MaxChunk) {
 		frame := ahp.Frame{Type: ahp.ResChunk}
 		if !s.begun {

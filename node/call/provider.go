@@ -148,6 +148,7 @@ func (j *job) handle(ctx context.Context) (err error) {
 		Params:      j.params,
 		Body:        j.request,
 		HasBody:     j.body != nil,
+		BodySize:    j.bodySize,
 		ContentType: j.contentType,
 	})
 }

@@ -32,6 +32,7 @@ type Request struct {
 	// If the call ends early, one Read of Body may still be under way.
 	Data        []byte
 	Body        io.Reader
+	BodySize    int64 // of Body, if it is known: some HTTP services need it
 	ContentType string
 
 	// Output takes the result as it arrives, and so before its receipt has been
@@ -62,6 +63,8 @@ func (r *Request) check() (params []byte, err error) {
 	switch {
 	case r.Data != nil && r.Body != nil:
 		return nil, protocol.Malformed.Errorf("a call has Data or a Body, not both")
+	case r.BodySize < 0 || r.BodySize > 0 && r.Body == nil:
+		return nil, protocol.Malformed.Errorf("BodySize is the number of bytes in a Body")
 	case len(r.ID) > MaxID:
 		return nil, protocol.TooLarge.Errorf("a call's id is at most %d bytes", MaxID)
 	case len(r.ContentType) > ahp.MaxContentType || strings.ContainsFunc(r.ContentType, protocol.IsControl):

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -23,6 +24,9 @@ func compileSchema(text string) (*schema, error) {
 	resolved, err := parsed.Resolve(nil)
 	if err != nil {
 		return nil, err
+	}
+	if loops(text) {
+		return nil, errors.New("it refers to itself without going into a member or an item")
 	}
 	// The library names a dialect that it lacks only when it is asked to validate.
 	if err := resolved.Validate(map[string]any{}); err != nil && strings.Contains(err.Error(), "cannot validate version") {

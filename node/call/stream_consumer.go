@@ -39,8 +39,8 @@ func (s *streams) carry(ctx context.Context, o *order, result sink) (*outcome, e
 
 // exchange makes one call, and reports whether the line is fit for another.
 func (l *line) exchange(ctx context.Context, o *order, result sink) (_ *outcome, clean bool, _ error) {
-	if maxIn := o.envelope.MaxIn; maxIn > 0 && maxIn <= maxInline || maxIn == 0 && o.body == nil {
-		sendErr := l.send(ctx, o, false) // if the wire failed, receive says how
+	if !o.streamed && int64(len(o.params))+o.bodySize <= maxInline {
+		sendErr := l.send(ctx, o) // if the wire failed, receive says how
 		done, err := l.receive(ctx, o, result)
 		return done, sendErr == nil && err == nil, err
 	}
@@ -49,7 +49,7 @@ func (l *line) exchange(ctx context.Context, o *order, result sink) (_ *outcome,
 	defer stopSending()
 	sent := make(chan error, 1)
 	go func() {
-		err := l.send(sending, o, true)
+		err := l.send(sending, o)
 		sent <- err
 		if _, local := errors.AsType[*localError](err); local {
 			l.Reset() // the tool must not take half a body for all of it
@@ -73,10 +73,12 @@ func (l *line) exchange(ctx context.Context, o *order, result sink) (_ *outcome,
 
 // send writes the request. A streamed body is passed on chunk by chunk, since the
 // tool's answer to one may be what brings the next.
-func (l *line) send(ctx context.Context, o *order, streamed bool) error {
-	err := l.out.add(&ahp.Frame{Type: ahp.Req, Envelope: o.envelope.InFrame(), Body: o.body != nil, ContentType: o.contentType}, o.params)
+func (l *line) send(ctx context.Context, o *order) error {
+	err := l.out.add(&ahp.Frame{
+		Type: ahp.Req, Envelope: o.envelope.InFrame(), Body: o.body != nil, BodySize: o.bodySize, ContentType: o.contentType,
+	}, o.params)
 	for err == nil && o.body != nil {
-		if streamed {
+		if o.streamed {
 			if err := l.out.flush(time.Time{}); err != nil {
 				return err
 			}

@@ -91,7 +91,7 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 	}
 	o := &order{envelope: &first.Envelope.Envelope, params: first.payload, contentType: first.ContentType}
 	if first.Body {
-		o.body = in
+		o.body, o.bodySize = in, first.BodySize
 	}
 	done, err := p.serve(ctx, o, &resultSink{outbox: out})
 	if err != nil {

@@ -2,6 +2,7 @@ package ahp
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ type Frame struct {
 
 	Envelope    *FrameEnvelope `json:"envelope,omitzero"`
 	Body        bool           `json:"body,omitzero"`          // req_end will follow
+	BodySize    int64          `json:"body_size,omitzero"`     // if the consumer knows it
 	ContentType string         `json:"content_type,omitempty"` // of the body, or on the first res_chunk of the result
 
 	Receipt    jsontext.Value    `json:"receipt,omitzero"`
@@ -104,7 +106,7 @@ func (f *Frame) check() error {
 		if e := f.Envelope; e == nil || e.Version != 1 || e.Type != e.Format().Type {
 			return protocol.WrongType.Errorf("a req frame needs an ahp-envelope of version 1")
 		}
-		err = f.Envelope.Check()
+		err = cmp.Or(f.Envelope.Check(), checkCount("body_size", f.BodySize))
 	case ReqChunk, ResChunk:
 		maxSize = MaxChunk
 	case ReqEnd:

@@ -66,6 +66,7 @@ type Request struct {
 	// tells an empty body from none.
 	Body        io.Reader
 	HasBody     bool
+	BodySize    int64  // if the caller declared it, else 0. Body fails if it proves otherwise
 	ContentType string // of Body, if the caller gave one
 }
 

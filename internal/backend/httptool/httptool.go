@@ -105,6 +105,10 @@ func (t *Tool) ServeTool(ctx context.Context, w tool.Writer, r *tool.Request) er
 	if err != nil {
 		return err
 	}
+	var chunked *upload
+	if req.ContentLength < 0 {
+		chunked = stream
+	}
 	resp, err := t.client.Do(req)
 	if err != nil {
 		if failed, ok := err.(*url.Error); ok {
@@ -114,13 +118,13 @@ func (t *Tool) ServeTool(ctx context.Context, w tool.Writer, r *tool.Request) er
 			if !connected.Load() {
 				return fmt.Errorf("%w: %s", tool.ErrDown, t.secrets.hide(err.Error()))
 			}
-			t.chunking.hungUp(stream)
+			t.chunking.hungUp(chunked)
 		}
 		return t.broken(ctx, "send the request", err)
 	}
 	defer resp.Body.Close()
 
-	if err := t.chunking.check(resp, stream); err != nil {
+	if err := t.chunking.check(resp, chunked); err != nil {
 		return err
 	}
 	if resp.StatusCode/100 != 2 {
@@ -153,7 +157,9 @@ func (t *Tool) request(ctx context.Context, r *tool.Request) (req *http.Request,
 		if mediaType = cmp.Or(r.ContentType, "application/octet-stream"); !httpguts.ValidHeaderFieldValue(mediaType) {
 			return nil, nil, tool.Errorf("the body's content type holds a control character")
 		}
-		if body, err = readAhead(ctx, r.Body, t.chunking.needsLength()); err != nil {
+		if r.BodySize > maxHeld {
+			body = newUpload(ctx, r.Body)
+		} else if body, err = readAhead(ctx, r.Body, r.BodySize > 0 || t.chunking.needsLength()); err != nil {
 			return nil, nil, err
 		}
 	case !bodiless:
@@ -163,7 +169,7 @@ func (t *Tool) request(ctx context.Context, r *tool.Request) (req *http.Request,
 		return nil, nil, tool.Errorf("the parameters do not make a valid URL")
 	}
 	if stream, _ = body.(*upload); stream != nil {
-		req.ContentLength = -1
+		req.ContentLength = cmp.Or(r.BodySize, -1)
 	}
 	req.Header = t.header.Clone()
 	req.Header.Set("Accept-Encoding", "identity")

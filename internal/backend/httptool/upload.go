@@ -14,7 +14,7 @@ import (
 	"github.com/souk/souk/protocol/tool"
 )
 
-// Many simple servers need a Content-Length, and a call does not give one. So a
+// Many simple servers need a Content-Length. When a call does not give one, its
 // body is held back in the hope that it ends, until it proves large or live.
 const (
 	maxHeld  = 8 << 20
@@ -38,12 +38,18 @@ type upload struct {
 	connClosed <-chan struct{}
 }
 
+// newUpload starts to read body, until ctx ends.
+func newUpload(ctx context.Context, body io.Reader) *upload {
+	u := &upload{ctx: ctx, pieces: make(chan []byte), closed: make(chan struct{})}
+	go u.pump(body)
+	return u
+}
+
 // readAhead returns body as a *bytes.Reader if it ends soon, and otherwise as
 // an *upload. With whole, it waits for the end however long that takes. The
 // body is read until ctx ends.
 func readAhead(ctx context.Context, body io.Reader, whole bool) (io.Reader, error) {
-	u := &upload{ctx: ctx, pieces: make(chan []byte), closed: make(chan struct{})}
-	go u.pump(body)
+	u := newUpload(ctx, body)
 	limit, deadline := maxHeld, time.Now().Add(maxHold)
 	timer := time.NewTimer(maxPause)
 	defer timer.Stop()

@@ -1,0 +1,21 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+)
+
+// memory is a process's resident set, in MiB. It is zero where there is no /proc.
+type memory struct{ Now, Peak float64 }
+
+func readMemory() memory { return memoryOf("self") }
+
+func memoryOf(pid string) (m memory) {
+	status, _ := os.ReadFile("/proc/" + pid + "/status")
+	for line := range strings.Lines(string(status)) {
+		fmt.Sscanf(line, "VmRSS: %f", &m.Now)
+		fmt.Sscanf(line, "VmHWM: %f", &m.Peak)
+	}
+	return memory{m.Now / 1024, m.Peak / 1024}
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/souk/souk/internal/api"
+)
+
+// cliSuite times whole commands of the built program, between two running nodes.
+func cliSuite(l *lab) (rows []row) {
+	provider := l.startDaemon("provider")
+	consumer := l.startDaemon("consumer", "--peer", provider.status.Addrs[0])
+	provider.run("share", "cat", "--public", "--about", "Gives back what it gets", "--", "cat")
+	consumer.run("trust", provider.status.Key.String())
+
+	// The baseline is the least that any command costs.
+	timed := func(args ...string) func() float64 {
+		return func() float64 {
+			var took []float64
+			for range 20 {
+				began := time.Now()
+				consumer.run(args...)
+				took = append(took, time.Since(began).Seconds()*1000)
+			}
+			return median(took)
+		}
+	}
+	for _, args := range [][]string{
+		{"call", "cat", "--data", string(randomText(200))},
+		{"find", "gives"},
+		{"rate", "last", "5"},
+		{"status"},
+	} {
+		got := inTurn(timed(args...), timed("version"))
+		rows = append(rows, report("souk "+args[0]+", against souk version", "ms", got[0], got[1]))
+	}
+
+	const size = 256 << 20
+	path := filepath.Join(l.dir, "large")
+	large, err := os.Create(path)
+	l.check(err)
+	_, err = io.CopyN(large, rand.Reader, size)
+	l.check(err)
+	l.check(large.Close())
+	rate := func(command func() *exec.Cmd) func() float64 {
+		return func() float64 {
+			began, process := time.Now(), command()
+			out, err := process.StdoutPipe()
+			l.check(err)
+			l.check(process.Start())
+			n, _ := io.Copy(io.Discard, out)
+			if l.check(process.Wait()); n != size {
+				l.check(fmt.Errorf("%d bytes came back, of %d", n, size))
+			}
+			return size / 1e6 / time.Since(began).Seconds()
+		}
+	}
+	got := inTurn(
+		rate(func() *exec.Cmd { return consumer.command("call", "cat", "--data", "@"+path) }),
+		rate(func() *exec.Cmd { return exec.CommandContext(l.ctx, "sh", "-c", `cat "$0" | cat`, path) }),
+	)
+	return append(rows, report("256 MiB to cat and back, against a local pipe", "MB/s", got[0], got[1]))
+}
+
+// A daemon is a node that the built program runs.
+type daemon struct {
+	lab    *lab
+	dir    string
+	status api.NodeStatus
+}
+
+// program builds the program, once for the suite.
+func (l *lab) program() string {
+	path := filepath.Join(l.dir, "souk.exe")
+	if _, err := os.Stat(path); err != nil {
+		build := exec.CommandContext(l.ctx, "go", "build", "-o", path, "github.com/souk/souk/cmd/souk")
+		build.Stderr = os.Stderr
+		l.check(build.Run())
+	}
+	return path
+}
+
+func (l *lab) startDaemon(name string, flags ...string) *daemon {
+	d := &daemon{lab: l, dir: filepath.Join(l.dir, name)}
+	up := append([]string{"up", "--detach", "--json", "--network", "bench", "--listen", "/ip4/127.0.0.1/tcp/0"}, flags...)
+	l.check(json.Unmarshal(d.run(up...), &d.status))
+	l.cleanUps = append(l.cleanUps, func() { exec.Command(l.program(), "--dir", d.dir, "down").Run() })
+	return d
+}
+
+func (d *daemon) command(args ...string) *exec.Cmd {
+	return exec.CommandContext(d.lab.ctx, d.lab.program(), append([]string{"--dir", d.dir}, args...)...)
+}
+
+func (d *daemon) run(args ...string) []byte {
+	var complaint bytes.Buffer
+	command := d.command(args...)
+	command.Stderr = &complaint
+	printed, err := command.Output()
+	if err != nil {
+		d.lab.check(fmt.Errorf("souk %s: %w: %s%s", args[0], err, printed, &complaint))
+	}
+	return printed
+}
