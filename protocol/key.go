@@ -75,7 +75,10 @@ func cutKey(raw []byte, prefix string) (Key, bool) {
 func PeerKey(id peer.ID) (Key, bool) { return cutKey([]byte(id), peerPrefix) }
 
 // String returns the key as an AHP principal, the spelling that Souk writes.
-func (k Key) String() string { return "ed25519:" + Base64.EncodeToString(k[:]) }
+func (k Key) String() string {
+	text, _ := k.AppendText(make([]byte, 0, 64))
+	return string(text)
+}
 
 // Short returns the start of String, for people to read.
 func (k Key) Short() string { return k.String()[:len("ed25519:")+10] }
@@ -102,8 +105,13 @@ func (k Key) IsZero() bool { return k == Key{} }
 // Compare orders keys by their bytes.
 func (k Key) Compare(other Key) int { return bytes.Compare(k[:], other[:]) }
 
+// AppendText appends String.
+func (k Key) AppendText(text []byte) ([]byte, error) {
+	return Base64.AppendEncode(append(text, "ed25519:"...), k[:]), nil
+}
+
 // MarshalText writes String.
-func (k Key) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
+func (k Key) MarshalText() ([]byte, error) { return k.AppendText(nil) }
 
 // UnmarshalText reads any spelling.
 func (k *Key) UnmarshalText(text []byte) (err error) {

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 
 	"github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
-	"github.com/oasisprotocol/curve25519-voi/primitives/ed25519/extra/cache"
 )
 
 // A Signer holds the private half of a Key.
@@ -39,14 +38,3 @@ func (s *Signer) String() string { return "signer of " + s.key.String() }
 // signing rule; everything else goes through Sign. Never pass it bytes that a
 // peer chose, since they could spell any object.
 func (s *Signer) SignBytes(message []byte) []byte { return ed25519.Sign(s.private, message) }
-
-// verifier remembers the decompressed form of recent keys, which makes their
-// next signature quicker to check. It changes no verdict.
-var verifier = cache.NewVerifier(cache.NewLRUCache(256))
-
-// Verify reports whether sig is k's signature of message.
-//
-// Ed25519 libraries disagree on crafted signatures, and nodes must not, so this
-// is the one rule: RFC 8032's cofactored equation, canonical encodings only, and
-// no key of small order (anybody can sign for one of those).
-func (k Key) Verify(message, sig []byte) bool { return verifier.Verify(k[:], message, sig) }

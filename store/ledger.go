@@ -1,8 +1,10 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -37,8 +39,8 @@ type Row struct {
 	WithKey ahp.EncryptKey `json:"with_key,omitzero"`
 
 	// Both were verified before they were written, and are as they were signed.
-	Receipt    jsontext.Value `json:"receipt"`
-	Settlement jsontext.Value `json:"settlement"`
+	Receipt    jsontext.Value `json:"receipt,omitzero"`
+	Settlement jsontext.Value `json:"settlement,omitzero"`
 
 	// Place is where the row stands in the ledger; later rows have higher ones.
 	Place int64 `json:"-"`
@@ -78,11 +80,19 @@ type EncodedRow struct {
 
 // Encode prepares the row for Append.
 func (r *Row) Encode() (EncodedRow, error) {
-	raw, err := json.Marshal(r, jsontext.PreserveRawStrings(true))
+	if len(r.Receipt) == 0 || len(r.Settlement) == 0 {
+		return EncodedRow{}, errors.New("a ledger row needs a receipt and a settlement")
+	}
+	head := *r
+	head.Receipt, head.Settlement = nil, nil
+	raw, err := json.Marshal(&head)
 	if err != nil {
 		return EncodedRow{}, fmt.Errorf("encode a ledger row: %w", err)
 	}
-	return EncodedRow{r, raw}, nil
+	// The two signed objects go in as they are: the encoder would parse them again.
+	return EncodedRow{r, slices.Concat(
+		raw[:len(raw)-1], []byte(`,"receipt":`), r.Receipt, []byte(`,"settlement":`), r.Settlement, []byte("}"),
+	)}, nil
 }
 
 // Append adds a row, for good.

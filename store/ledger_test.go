@@ -156,7 +156,7 @@ func TestARowKeepsItsReceiptVerifiable(t *testing.T) {
 		add(t, s, row)
 		got, err := s.Ledger().Get(row.ID)
 		check(t, err)
-		if _, err := ahp.OpenReceipt(got.Receipt); err != nil || string(got.Receipt) != sent {
+		if _, err := ahp.OpenReceipt(got.Receipt); err != nil || string(got.Receipt) != raw {
 			t.Errorf("the ledger gave back %s (%v)", got.Receipt, err)
 		}
 	}

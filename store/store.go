@@ -44,9 +44,10 @@ type Store struct {
 	closed  bool
 	closing sync.Once
 
-	writing  sync.Mutex  // held while a transaction runs
-	lateSync *time.Timer // armed while writes wait for a sync; guarded by writing
-	failure  atomic.Pointer[error]
+	writing   sync.Mutex                    // held while a transaction runs
+	lateSync  *time.Timer                   // armed while writes wait for a sync; guarded by writing
+	gathering atomic.Pointer[chan struct{}] // closed when the sync that has yet to start is done
+	failure   atomic.Pointer[error]
 }
 
 // Options are the settings of Open. The zero value is fine.

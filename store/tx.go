@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"iter"
+	"runtime"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -33,41 +34,53 @@ func (s *Store) update(change func(*Tx) error, wait bool) error {
 		return err
 	}
 	defer s.users.Done()
-	batch := s.data.DB.NewIndexedBatch()
-	if err := s.apply(batch, change, wait); err != nil {
+	if err := s.apply(change, wait); err != nil {
 		return err
 	}
-	defer batch.Close()
 	if wait {
-		if err := batch.SyncWait(); err != nil {
-			return s.fail(err)
-		}
+		s.sync()
 	}
 	return s.Err() // Pebble is not told when the disk fails
 }
 
-func (s *Store) apply(batch *pebble.Batch, change func(*Tx) error, sync bool) error {
+func (s *Store) apply(change func(*Tx) error, synced bool) error {
+	batch := s.data.DB.NewIndexedBatch()
+	defer batch.Close()
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if err := s.Err(); err != nil {
 		return err
 	}
 	if err := change(&Tx{batch}); err != nil {
-		batch.Close()
 		return err
 	}
-	if !sync && s.lateSync == nil && !batch.Empty() {
+	if !synced && s.lateSync == nil && !batch.Empty() {
 		s.lateSync = time.AfterFunc(lateSyncDelay, func() {
 			s.Update(func(*Tx) error { s.lateSync = nil; return nil }) // a failure is kept for Err
 		})
 	}
-	if !sync {
-		return s.data.DB.Apply(batch, pebble.NoSync)
+	return s.data.DB.Apply(batch, pebble.NoSync)
+}
+
+// sync returns when everything applied so far is on disk, or the store has failed.
+//
+// The first to ask starts a group, and lets whoever else is ready to run join it
+// before it syncs. On an idle node that costs nothing, and on a busy one a sync
+// takes more processor time than the rest of an update.
+func (s *Store) sync() {
+	group := make(chan struct{})
+	for !s.gathering.CompareAndSwap(nil, &group) {
+		if joined := s.gathering.Load(); joined != nil {
+			<-*joined
+			return
+		}
 	}
-	if batch.Empty() {
-		batch.LogData(nil, nil) // Pebble does not sync for an empty batch
+	defer close(group)
+	runtime.Gosched()
+	s.gathering.Store(nil)
+	if err := s.data.DB.LogData(nil, pebble.Sync); err != nil {
+		s.fail(err)
 	}
-	return s.data.DB.ApplyNoSyncWait(batch, pebble.Sync)
 }
 
 // Put sets key to value.
