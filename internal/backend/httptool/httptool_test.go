@@ -273,3 +273,23 @@ func BenchmarkEcho(b *testing.B) {
 		return err
 	})
 }
+
+func TestBodyOfKnownSizeIsNeverChunked(t *testing.T) {
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		n, _ := io.Copy(io.Discard, r.Body)
+		fmt.Fprint(w, r.ContentLength, n)
+	}))
+	defer service.Close()
+	h, err := New(Config{URL: service.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, size := range []int{1, maxHeld + 1} {
+		r := backendtest.Request("{}", strings.NewReader(strings.Repeat("x", size)))
+		r.BodySize = int64(size)
+		var saw strings.Builder
+		if err := backendtest.Serve(t, h, &backendtest.Writer{Writer: &saw}, r); err != nil || saw.String() != fmt.Sprint(size, size) {
+			t.Errorf("for %d bytes the service saw %q, %v", size, saw.String(), err)
+		}
+	}
+}
