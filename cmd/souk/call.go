@@ -108,6 +108,7 @@ func (c *cli) finishCall(answered api.Called, result []byte, failure error) erro
 		if !c.json {
 			return problem
 		}
+		c.progress.stop()
 		printJSON(struct {
 			failed
 			api.Papers

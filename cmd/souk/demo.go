@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -26,7 +28,10 @@ only on loopback, leave your own node alone, and are removed at the end.`,
 			if c.json {
 				narration = os.Stderr
 			}
-			summary, err := demo.Run(command.Context(), self, narration)
+			// These would end the program before it has cleaned up, as in `souk demo | head`.
+			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGPIPE, syscall.SIGHUP)
+			defer stop()
+			summary, err := demo.Run(ctx, self, narration)
 			if err != nil {
 				return err
 			}

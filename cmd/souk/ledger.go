@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/souk/souk/internal/api"
+	"github.com/souk/souk/internal/config"
 	"github.com/souk/souk/internal/front/control"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
@@ -97,8 +98,11 @@ func parseSince(text string) (time.Time, error) {
 			return date, nil
 		}
 	}
-	ago, err := parseDuration(text)
-	return time.Now().Add(-ago), err
+	ago, err := config.ParseDuration(text)
+	if err != nil {
+		return time.Time{}, misusef("%w, or a date such as 2027-01-31", err)
+	}
+	return time.Now().Add(-ago), nil
 }
 
 // ledgerLine is what the ledger's table and CSV show of an api.Entry.

@@ -20,22 +20,22 @@ import (
 
 func (c *cli) logs() *cobra.Command {
 	var follow bool
-	var count int
+	var count uint
 	command := &cobra.Command{
 		Use:   "logs [--follow] [--lines N]",
 		Short: "Show the node's log, with what failed tools wrote to standard error",
 		Args:  takes(0, 0),
 	}
 	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on showing new lines")
-	command.Flags().IntVarP(&count, "lines", "n", 100, "show the last `N` lines, or all with 0")
+	command.Flags().UintVarP(&count, "lines", "n", 100, "show the last `N` lines, or all with 0")
 	command.RunE = func(*cobra.Command, []string) error {
 		log := logTail{path: daemon.LogPath(c.dir)}
 		lines, err := log.next()
 		if errors.Is(err, fs.ErrNotExist) {
 			return protocol.NotFound.Errorf("the node in %s has logged nothing", c.dir).WithHint("start it: souk up --detach")
 		}
-		if count > 0 {
-			lines = lines[max(0, len(lines)-count):]
+		if total := uint(len(lines)); 0 < count && count < total {
+			lines = lines[total-count:]
 		}
 		for ; err == nil || errors.Is(err, fs.ErrNotExist); lines, err = log.next() {
 			if err := c.printLog(lines); err != nil || !follow || !pause(command.Context(), 200*time.Millisecond) {
@@ -83,12 +83,12 @@ func (t *logTail) next() ([][]byte, error) {
 	return slices.Collect(bytes.Lines(text)), err
 }
 
-// printLog prints lines of JSON as they are with --json, and otherwise as text.
+// printLog prints lines of JSON as JSON with --json, and otherwise as text.
 func (c *cli) printLog(lines [][]byte) error {
 	out := bufio.NewWriter(os.Stdout)
 	for _, raw := range lines {
 		if c.json {
-			out.Write(raw)
+			out.Write(escapeControls(raw))
 			continue
 		}
 		var text string

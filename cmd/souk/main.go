@@ -50,8 +50,11 @@ See it all happen:  souk demo`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Version:       version(),
-		PersistentPreRunE: func(*cobra.Command, []string) error {
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			c.started = true
+			if command.Flags().Changed("dir") && c.dir == "" {
+				return misusef("--dir is empty") // an unset variable must not mean the default node
+			}
 			return c.findDir()
 		},
 	}
@@ -78,6 +81,7 @@ See it all happen:  souk demo`,
 	}
 	root.SetHelpCommandGroupID("More:")
 	root.SetCompletionCommandGroupID("More:")
+	refuseUnknownTopics(root)
 	return root
 }
 

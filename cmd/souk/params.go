@@ -32,7 +32,9 @@ func paramsOf(args []string) (string, error) {
 		} else if err == nil {
 			member, err = jsontext.AppendQuote(member, value)
 		}
-		if err != nil {
+		if err != nil && isJSON {
+			return "", protocol.Malformed.Errorf("the parameter %q: %w", name, err).WithHint("for text, write %s=TEXT", name)
+		} else if err != nil {
 			return "", fmt.Errorf("the parameter %q: %w", name, err)
 		}
 		members = append(members, string(member))

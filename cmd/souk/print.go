@@ -37,11 +37,14 @@ func printJSON(v any) error {
 	return err
 }
 
-// encodeJSON indents v, and escapes the control characters that JSON would let
-// through to a terminal. That changes no value, and so no signature.
 func encodeJSON(v any, indent string) ([]byte, error) {
 	text, err := json.Marshal(v, jsontext.WithIndent("  "), jsontext.WithIndentPrefix(indent), jsontext.AllowInvalidUTF8(true))
-	var safe []byte
+	return escapeControls(text), err
+}
+
+// escapeControls escapes the control characters that JSON would let through to a
+// terminal. That changes no value, and so no signature.
+func escapeControls(text []byte) (safe []byte) {
 	for _, r := range string(text) {
 		if r >= 0x7f && protocol.IsControl(r) {
 			safe = fmt.Appendf(safe, `\u%04x`, r)
@@ -49,7 +52,7 @@ func encodeJSON(v any, indent string) ([]byte, error) {
 			safe = utf8.AppendRune(safe, r)
 		}
 	}
-	return safe, err
+	return safe
 }
 
 // note tells the person something that is not the result.

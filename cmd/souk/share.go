@@ -55,22 +55,13 @@ PATH, HOME, the locale and what --env names.`,
 			return misusef("give the tool's name, then -- and its command")
 		}
 		t.Command = args[1:]
-		if t.Timeout != "" {
-			timeout, err := parseDuration(t.Timeout)
-			if err != nil {
-				return err
-			}
-			t.Timeout = timeout.String()
-		}
 		if err := t.Check(name); err != nil {
 			return misuse{err}
 		}
-		if schemaFile != "" {
-			schema, err := textfile.Read(schemaFile, 16*ahp.MaxSchema)
-			if err != nil {
+		if flags.Changed("schema") {
+			if t.Schema, err = readSchema(schemaFile); err != nil {
 				return err
 			}
-			t.Schema = string(schema)
 		}
 		if len(t.Command) > 0 {
 			if t.Dir, err = os.Getwd(); err != nil {
@@ -94,6 +85,16 @@ PATH, HOME, the locale and what --env names.`,
 		return c.show(shared, func() { fmt.Printf("Sharing %s with %s.\n", shared.Name, audience(*shared)) })
 	}
 	return share
+}
+
+// readSchema returns a file's JSON. An empty file is refused, since it would let
+// every call through.
+func readSchema(path string) (string, error) {
+	text, err := textfile.Read(path, 16*ahp.MaxSchema)
+	if err != nil {
+		return "", err
+	}
+	return string(text), textfile.CheckJSON(path, text)
 }
 
 func audience(s api.Shared) string {

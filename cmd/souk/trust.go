@@ -110,10 +110,10 @@ func printStanding(s *api.StandingOf) {
 		fmt.Printf("  and %s, of less weight\n", plural(more, "more rater"))
 	}
 	if s.Voiceless > 0 {
-		fmt.Printf("%s counted for nothing, being by keys that you do not trust.\n", plural(s.Voiceless, "rating"))
+		fmt.Printf("Not counted: %s from outside the keys that you trust.\n", plural(s.Voiceless, "rating"))
 	}
 	if untimely := s.Uncounted - s.Voiceless; untimely > 0 {
-		fmt.Printf("%s did not count, being outdone by newer ones or dated in the future.\n", plural(untimely, "rating"))
+		fmt.Printf("Not counted: %s outdone by newer ones, or dated in the future.\n", plural(untimely, "rating"))
 	}
 }
 

@@ -32,7 +32,7 @@ func (c *cli) up() *cobra.Command {
 		Use:   "up [--detach] [--network NAME] [--peer MULTIADDR]...",
 		Short: "Start the node",
 		Long: `Start the node, and keep what the flags say for every later start.
-If the node is running with other settings, it is restarted.`,
+With --detach, a node that is running with other settings is restarted.`,
 		Example: `  souk up --detach --network bazaar
   souk up --detach --network bazaar --peer /ip4/192.168.1.5/tcp/7685/p2p/12D3KooW...`,
 		Args: takes(0, 0),
@@ -63,17 +63,23 @@ If the node is running with other settings, it is restarted.`,
 		if background {
 			return c.serve(ctx, adjust, nil)
 		}
-		running, stopped, err := c.makeWay(ctx, adjust)
+		running, same, err := c.runsWith(ctx, adjust)
 		switch {
 		case err != nil:
 			return err
 		case running != nil && !detach:
-			return protocol.Conflict.Errorf("the node is already running, as process %d", running.PID).WithHint("`souk down` stops it")
-		case running != nil:
-			c.note("The node is already running.")
-			return c.showStatus(*running)
+			return protocol.Conflict.Errorf("the node is already running, as process %d", running.PID).
+				WithHint("`souk down` stops it, and `souk up --detach` restarts it with new settings")
 		case !detach:
 			return c.serve(ctx, adjust, os.Stderr)
+		case same:
+			c.note("The node is already running.")
+			return c.showStatus(*running)
+		case running != nil:
+			c.note("Restarting the node with its new settings.")
+			if err := c.stopNode(ctx); err != nil {
+				return err
+			}
 		}
 		var args []string
 		for i, f := range upFlags {
@@ -82,10 +88,15 @@ If the node is running with other settings, it is restarted.`,
 			}
 		}
 		status, err := c.launch(ctx, args)
+		if errors.Is(err, folderInUse) { // another command may have just started what was wanted
+			if running, same, _ := c.runsWith(ctx, adjust); same {
+				status, err = *running, nil
+			}
+		}
 		if err == nil {
 			return c.showStatus(status)
 		}
-		if stopped {
+		if running != nil {
 			if _, err := c.launch(ctx, nil); err == nil {
 				c.note("The node runs again with the settings that it had.")
 			}
@@ -95,9 +106,9 @@ If the node is running with other settings, it is restarted.`,
 	return command
 }
 
-// makeWay returns the status of a node that already runs with the wanted settings.
-// One that runs with others is stopped.
-func (c *cli) makeWay(ctx context.Context, adjust func(*config.Settings) error) (running *api.NodeStatus, stopped bool, _ error) {
+// runsWith returns the status of the node, or nil if none runs, and whether it has
+// the wanted settings.
+func (c *cli) runsWith(ctx context.Context, adjust func(*config.Settings) error) (_ *api.NodeStatus, same bool, _ error) {
 	wanted, err := config.Load(c.dir)
 	if err == nil {
 		err = adjust(&wanted.Settings)
@@ -106,16 +117,10 @@ func (c *cli) makeWay(ctx context.Context, adjust func(*config.Settings) error) 
 		return nil, false, err
 	}
 	status, err := control.Do(ctx, c.dir, api.Status, api.None{})
-	switch {
-	case errors.Is(err, control.ErrNoNode):
+	if errors.Is(err, control.ErrNoNode) {
 		return nil, false, nil
-	case err != nil:
-		return nil, false, err
-	case status.Config == wanted.Digest():
-		return &status, false, nil
 	}
-	c.note("Restarting the node with its new settings.")
-	return nil, true, c.stopNode(ctx)
+	return &status, err == nil && status.Config == wanted.Digest(), err
 }
 
 // serve is the node's process: it runs until a signal or `souk down`.

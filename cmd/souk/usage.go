@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -49,18 +47,21 @@ func explainMisuse(command *cobra.Command, err error) *protocol.Problem {
 	return problem.WithHint("%s", cmp.Or(protocol.ProblemOf(err).Hint, usage))
 }
 
-// parseDuration is time.ParseDuration, with d for days and w for weeks.
-func parseDuration(text string) (time.Duration, error) {
-	for suffix, unit := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
-		if digits, ok := strings.CutSuffix(text, suffix); ok {
-			if n, err := strconv.ParseUint(digits, 10, 13); err == nil {
-				return time.Duration(n) * unit, nil
+// refuseUnknownTopics makes cobra's own commands fail when they are given a word
+// that they do not know. They would print their help and succeed.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		switch command.Name() {
+		case "help":
+			command.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
 			}
+		case "completion":
+			command.Use, command.Args = "completion bash|zsh|fish|powershell", takes(0, 0)
+			command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
 		}
 	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return 0, misusef("%.40q is not a duration such as 90s, 10m, 2h or 7d", text)
-	}
-	return d, nil
 }

@@ -2,9 +2,9 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -34,10 +34,15 @@ or a list of them. What call, ledger, receipt and rate print with --json will do
 		Args: takes(1, 1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			var text []byte
-			if args[0] == "-" {
-				text, err = textfile.ReadFrom(os.Stdin, "standard input", maxVerified)
+			name := args[0]
+			if name == "-" {
+				name = "standard input"
+				text, err = textfile.ReadFrom(os.Stdin, name, maxVerified)
 			} else {
-				text, err = textfile.Read(args[0], maxVerified)
+				text, err = textfile.Read(name, maxVerified)
+			}
+			if err == nil {
+				err = textfile.CheckJSON(name, text)
 			}
 			var v verdict
 			if err == nil {
@@ -79,35 +84,36 @@ func (v *verdict) check(text []byte) error {
 func (v *verdict) checkOne(object jsontext.Value) error {
 	// Size limits are on objects as they are sent, not as an editor indents them.
 	object.Compact() // if it is not JSON, Verify says why
-	typ, err := ahp.Verify(object, time.Now())
+	typ, err := verifyObject(object)
 	if v.Count > 0 && typ != v.Type && err == nil {
 		typ = "object"
 	}
 	if v.Type = typ; err != nil {
 		return err
 	}
-	if err := checkResult(object); err != nil {
-		return err
-	}
 	v.Count++
 	return nil
 }
 
-// checkResult holds the result that `call --json` printed against its receipt.
-// Any other object has none, and passes.
-func checkResult(object jsontext.Value) error {
-	var members map[string]jsontext.Value
-	if err := protocol.Decode(object, &members); err != nil || members["type"] != nil || members["receipt"] == nil {
-		return err
+// verifyObject is ahp.Verify, and also takes what `call --json` prints: a result,
+// which is held against its receipt, or a problem with the failed call's papers.
+func verifyObject(object jsontext.Value) (typ string, _ error) {
+	var printed struct {
+		Type string `json:"type"`
+		callOutput
 	}
-	var printed callOutput
-	var receipt ahp.ReceiptBody
-	if err := cmp.Or(protocol.Decode(object, &printed), protocol.Decode(members["receipt"], &receipt)); err != nil {
-		return err
+	// A signed object may have members of these names, with other meanings.
+	unfit := protocol.Decode(object, &printed)
+	hasResult := printed.Result != nil || printed.ResultBase64 != nil
+	if strings.HasPrefix(printed.Type, "ahp-") || unfit == nil && !hasResult && (printed.Type == "" || printed.Receipt == nil) {
+		return ahp.Verify(object, time.Now())
+	} else if unfit != nil {
+		return "", unfit
 	}
-	if printed.Result != nil && protocol.HashOf([]byte(*printed.Result)) != receipt.ResponseHash ||
-		printed.ResultBase64 != nil && protocol.HashOf(printed.ResultBase64) != receipt.ResponseHash {
-		return protocol.Mismatch.Errorf("the result is not the one that the receipt is for")
+	receipt, _, err := ahp.OpenPapers(printed.Receipt, printed.Settlement)
+	if err == nil && (printed.Result != nil && protocol.HashOf([]byte(*printed.Result)) != receipt.ResponseHash ||
+		printed.ResultBase64 != nil && protocol.HashOf(printed.ResultBase64) != receipt.ResponseHash) {
+		err = protocol.Mismatch.Errorf("the result is not the one that the receipt is for")
 	}
-	return nil
+	return "ahp-receipt", err
 }

@@ -76,17 +76,19 @@ func (s *Session) shares() []Shared {
 		if u, err := url.Parse(t.URL); err == nil && u.Host != "" {
 			shared.URL = u.Scheme + "://" + u.Host
 		}
-		if err := unserved[name]; err != nil {
-			shared.Trouble = err.Error()
+		for _, text := range t.To {
+			if key, err := protocol.ParseKey(text); err == nil {
+				shared.To = append(shared.To, s.who(key))
+			}
+		}
+		if problem := protocol.ProblemOf(unserved[name]); problem != nil {
+			shared.Trouble = strings.TrimSuffix(problem.Error()+"; "+problem.Hint, "; ")
 		}
 		byName[tool.Fold(name)] = shared
 	}
 	for _, served := range s.Node.Shelf().Tools() {
 		if shared := byName[tool.Fold(served.Name)]; shared != nil {
 			shared.Reliability = served.Reliability
-			for _, key := range served.To {
-				shared.To = append(shared.To, s.who(key))
-			}
 			if served.Down != nil {
 				shared.Trouble = served.Down.Error()
 			}

@@ -3,32 +3,21 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
-	"maps"
 	"path/filepath"
-	"reflect"
-	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/pelletier/go-toml/v2"
 
-	"github.com/souk/souk/internal/textfile"
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/call"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/tool"
 )
-
-// maxFile is the size of the largest settings file.
-const maxFile = 16 << 20
 
 // Config is the whole file.
 type Config struct {
@@ -71,67 +60,6 @@ type Tool struct {
 // Path returns the settings file of the node in dir.
 func Path(dir string) string { return filepath.Join(dir, "config.toml") }
 
-// Load reads the settings of the node in dir. With no file, all are defaults.
-func Load(dir string) (Config, error) {
-	text, err := read(dir)
-	if err != nil {
-		return Config{}, err
-	}
-	return parse(Path(dir), text)
-}
-
-func read(dir string) ([]byte, error) {
-	text, err := textfile.Read(Path(dir), maxFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return text, err
-}
-
-func parse(path string, text []byte) (c Config, err error) {
-	err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&c)
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		first := unknown.Errors[0]
-		line, _ := first.Position()
-		return Config{}, unknownKey(fmt.Sprintf("%s, line %d: ", path, line), first.Key())
-	}
-	if invalid, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := invalid.Position()
-		return Config{}, protocol.Malformed.Errorf("%s, line %d: %s", path, line, explain(invalid))
-	}
-	if err = cmp.Or(err, c.check()); err != nil {
-		return Config{}, fmt.Errorf("%s: %w", path, err)
-	}
-	return c, nil
-}
-
-// explain words a decoding error without the names of Go types.
-func explain(invalid *toml.DecodeError) string {
-	key := invalid.Key()
-	if field, ok := fieldOf(key); ok && strings.Contains(invalid.Error(), "cannot") {
-		want := map[reflect.Kind]string{
-			reflect.String: `text in quotes`, reflect.Slice: `a list, such as ["a", "b"]`,
-			reflect.Bool: "true or false", reflect.Int: "a whole number",
-		}[field.Type.Kind()]
-		return fmt.Sprintf("%s takes %s", key[len(key)-1], want)
-	}
-	return strings.TrimPrefix(invalid.Error(), "toml: ")
-}
-
-func (c Config) check() error {
-	names := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(c.Tools)) {
-		if twin, taken := names[tool.Fold(name)]; taken {
-			return protocol.Malformed.Errorf("the tools %q and %q have one name", twin, name)
-		}
-		names[tool.Fold(name)] = name
-		if err := c.Tools[name].Check(name); err != nil {
-			return err
-		}
-	}
-	return c.Settings.Check()
-}
-
 // Digest is equal for equal settings and tools, and gives away none of their secrets.
 func (c Config) Digest() protocol.Hash {
 	text, _ := json.Marshal([]any{c.WithDefaults(), c.Tools}, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
@@ -172,15 +100,21 @@ func (t Tool) Check(name string) error {
 		return err
 	}
 	var fault string
-	switch _, err := t.Duration(); {
+	switch timeout, err := t.Duration(); {
 	case (len(t.Command) > 0) == (t.URL != ""):
 		fault = "it takes either a command or a URL"
 	case t.URL != "" && (t.Dir != "" || len(t.Env) > 0):
 		fault = "dir and env are for a command, not a URL"
 	case t.URL == "" && (t.Method != "" || len(t.Headers) > 0):
 		fault = "method and headers are for a URL, not a command"
+	case t.Public && len(t.To) > 0:
+		fault = "it is either public or for some keys, not both"
+	case t.Concurrency < 0:
+		fault = "its concurrency cannot be negative"
 	case err != nil:
-		fault = fmt.Sprintf("the timeout %.40q is not a duration such as 90s or 10m", t.Timeout)
+		fault = "the timeout " + err.Error()
+	case t.Timeout != "" && timeout == 0:
+		fault = "its timeout cannot be 0; to allow more time, give a long one such as 24h"
 	default:
 		return nil
 	}
@@ -188,7 +122,24 @@ func (t Tool) Check(name string) error {
 }
 
 // Duration returns the timeout, which is 0 if none is set.
-func (t Tool) Duration() (time.Duration, error) { return time.ParseDuration(cmp.Or(t.Timeout, "0")) }
+func (t Tool) Duration() (time.Duration, error) { return ParseDuration(cmp.Or(t.Timeout, "0")) }
+
+// ParseDuration is time.ParseDuration, with d for days and w for weeks, and
+// nothing below zero.
+func ParseDuration(text string) (time.Duration, error) {
+	for suffix, unit := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
+		if digits, ok := strings.CutSuffix(text, suffix); ok {
+			if n, err := strconv.ParseUint(digits, 10, 13); err == nil { // 13 bits of weeks cannot overflow
+				return time.Duration(n) * unit, nil
+			}
+		}
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, protocol.Malformed.Errorf("%.40q is not a duration such as 90s, 10m, 2h or 7d", text)
+	}
+	return d, nil
+}
 
 // Find returns the name under which the file has a tool, however it is spelt.
 func (c Config) Find(name string) (stored string, ok bool) {

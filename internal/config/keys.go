@@ -46,8 +46,8 @@ func fieldOf(key []string) (reflect.StructField, bool) {
 }
 
 // unknownKey is the error for a dotted key that means nothing, with the nearest that does.
-func unknownKey(place string, key []string) error {
-	problem := protocol.Malformed.Errorf("%sthere is no setting %.80q", place, strings.Join(key, "."))
+func unknownKey(key []string) error {
+	problem := protocol.Malformed.Errorf("there is no setting %.80q", strings.Join(key, "."))
 	typed, known := key[len(key)-1], keysOf(tableOf(key))
 	if len(key) < 3 || !strings.EqualFold(key[0], "tools") {
 		typed, known = key[0], append(known, "tools")
@@ -68,7 +68,7 @@ func unknownKey(place string, key []string) error {
 func (s *Settings) Set(key string, values []string) error {
 	field, ok := fieldOf([]string{key})
 	if !ok {
-		return unknownKey("", []string{key})
+		return unknownKey([]string{key})
 	}
 	setting := reflect.ValueOf(s).Elem().FieldByIndex(field.Index)
 	switch {
@@ -84,9 +84,9 @@ func (s *Settings) Set(key string, values []string) error {
 	return nil
 }
 
-// Changed returns the settings in which s differs from before: their keys and new
+// changed returns the settings in which s differs from before: their keys and new
 // values, nil for one that is back at its default.
-func (s Settings) Changed(before Settings) map[string]any {
+func (s Settings) changed(before Settings) map[string]any {
 	changed := map[string]any{}
 	for field, now := range reflect.ValueOf(s).Fields() {
 		was := reflect.ValueOf(before).FieldByIndex(field.Index)
