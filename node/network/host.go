@@ -15,6 +15,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	"github.com/libp2p/go-libp2p/p2p/security/noise"
 	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	ma "github.com/multiformats/go-multiaddr"
@@ -53,6 +54,9 @@ func (n *Network) newHost() (host.Host, error) {
 		// With port reuse, a second node would silently share the first one's port.
 		libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()),
 		libp2p.Transport(quic.NewTransport),
+		// Not TLS, whose certificates fail between clocks that are an hour apart. QUIC
+		// has no other choice, so such a pair ends up on TCP.
+		libp2p.Security(noise.ID, noise.New),
 		libp2p.Muxer(yamux.ID, gatheringMuxer{yamux.DefaultTransport}),
 	)...)
 }
