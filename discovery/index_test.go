@@ -55,7 +55,7 @@ func TestMatching(t *testing.T) {
 		t.Error("an overlong query is taken")
 	}
 	for text, want := range map[string]string{
-		"transalte": "translate translate-docs summary", "sumary": "summary", "wether": "getWeather", "zebra": "",
+		"transalte": "translate translate-docs summary", "sumary": "summary", "wether": "getWeather", "zebra": "", "sumamry": "summary",
 	} {
 		if got := n.Suggest(text); !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("Suggest(%q) = %q, want %s", text, got, want)

@@ -92,13 +92,14 @@ func (d *Discovery) publicManifest() (*ahp.Manifest, error) {
 	if changes != o.signed {
 		offered = d.offered(protocol.Key{})
 	}
-	if o.public != nil && slices.Equal(addrs, o.public.Addrs) && (changes == o.signed || reflect.DeepEqual(offered, o.offered)) {
+	if o.public != nil && slices.Equal(addrs, o.public.Addrs) && (changes == o.signed || slices.EqualFunc(offered, o.offered, sameOffer)) {
 		// It is renewed often enough for each republication to carry a new one.
 		if left := time.Until(time.Unix(o.public.Expires, 0)); left <= recordLife && left > recordLife-republishEvery/2 {
 			o.signed = changes
 			return o.public, nil
 		}
 	}
+	offered = d.offered(protocol.Key{})
 
 	body := ahp.ManifestBody{
 		Name: d.config.Name, Principal: d.self, Rails: []string{ahp.RailFree},
@@ -120,6 +121,13 @@ func (d *Discovery) publicManifest() (*ahp.Manifest, error) {
 	}
 	o.signed, o.offered, o.public = changes, offered, m
 	return m, nil
+}
+
+// sameOffer leaves out reliability, which moves with every call and is brought up
+// to date whenever the manifest is made again for another reason.
+func sameOffer(a, b ahp.Capability) bool {
+	a.Reliability, b.Reliability = nil, nil
+	return reflect.DeepEqual(a, b)
 }
 
 // manifestFor returns the public manifest, or one made for a viewer who sees other tools.

@@ -71,5 +71,8 @@ func slipsBetween(typed, meant string) (int, bool) {
 		return 0, false
 	}
 	slips := levenshtein.ComputeDistance(typed, meant)
+	if slips == 2 && slices.Equal(slices.Sorted(slices.Values([]rune(typed))), slices.Sorted(slices.Values([]rune(meant)))) {
+		slips = 1 // two letters changed places
+	}
 	return slips, slips <= allowed
 }

@@ -360,3 +360,17 @@ func TestCloseEndsCallsOnBothSides(t *testing.T) {
 		}
 	}
 }
+
+func TestOutputThatBlocksDoesNotOutlastItsCall(t *testing.T) {
+	provider, consumer := pair(t)
+	share(t, provider, tool.Tool{Name: "echo"}, echo)
+	hear, output := io.Pipe()
+	defer hear.Close()
+	ctx, hangUp := context.WithCancel(t.Context())
+	cancelled := inBackground(ctx, consumer, node.Request{Tool: "echo", Data: []byte("ab"), Output: output})
+	hear.Read(make([]byte, 1))
+	hangUp()
+	if err := <-cancelled; !errors.Is(err, context.Canceled) {
+		t.Errorf("the call gave %v", err)
+	}
+}

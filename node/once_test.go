@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"sync/atomic"
 	"testing"
 
@@ -81,10 +81,11 @@ func TestOnceOnlyCallOutlivesItsCaller(t *testing.T) {
 		runs.Add(1)
 		started <- true
 		<-finish
-		_, err := io.WriteString(w, "done")
-		return errors.Join(err, ctx.Err())
+		body, unread := r.ReadBody()
+		_, err := fmt.Fprint(w, "read ", len(body))
+		return errors.Join(unread, err, ctx.Err())
 	})
-	r := node.Request{Tool: "slow", Anyone: true, ID: "1"}
+	r := node.Request{Tool: "slow", Anyone: true, Data: make([]byte, 2_000_000), ID: "1"}
 	done := inBackground(t.Context(), consumer, r)
 	<-started
 	consumer.Close()
@@ -96,7 +97,7 @@ func TestOnceOnlyCallOutlivesItsCaller(t *testing.T) {
 	if err := <-waiting; err != nil {
 		t.Fatal(err)
 	}
-	if got := call(t, consumer, r).Data; string(got) != "done" || runs.Load() != 1 {
+	if got := call(t, consumer, r).Data; string(got) != "read 2000000" || runs.Load() != 1 {
 		t.Errorf("got %q after %d runs", got, runs.Load())
 	}
 }
@@ -111,7 +112,8 @@ func TestOnceOnlyCallAfterItsProviderRestarts(t *testing.T) {
 				if hanging.Load() {
 					started <- true
 					<-ctx.Done()
-					return ctx.Err()
+					w.Write([]byte("too late")) // and ignores that this fails
+					return nil
 				}
 				return counted(&runs)(ctx, w, r)
 			})
@@ -141,7 +143,7 @@ func TestOnceOnlyCallAfterItsProviderRestarts(t *testing.T) {
 	trust(t, consumer, other)
 	share(t, other, tool.Tool{Name: "unsafe"}, counted(&runs))
 	awaitListed(t, consumer, "unsafe", other)
-	failing(t, consumer, request("unsafe", "unsafe"), protocol.Unreachable, "")
+	failing(t, consumer, request("unsafe", "unsafe"), protocol.OutcomeUnknown, "cannot reach")
 
 	hanging.Store(false)
 	start(t, config)
@@ -149,6 +151,7 @@ func TestOnceOnlyCallAfterItsProviderRestarts(t *testing.T) {
 		t.Errorf("a finished call came back as %q", again.Data)
 	}
 	failing(t, consumer, request("unsafe", "unsafe"), protocol.OutcomeUnknown, "not safe to repeat")
+	failing(t, consumer, node.Request{Tool: "safe", Data: []byte("other"), ID: "safe"}, protocol.Conflict, "another request")
 	call(t, consumer, request("safe", "safe"))
 	if runs.Load() != 2 {
 		t.Errorf("%d runs", runs.Load())

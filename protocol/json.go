@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -32,7 +33,7 @@ func canonicalize(value *jsontext.Value) error {
 		return err
 	}
 	if err := value.Canonicalize(); err != nil {
-		return Malformed.Errorf("invalid JSON: %.300v", err)
+		return invalidJSON(err)
 	}
 	return nil
 }
@@ -50,7 +51,7 @@ func Decode(raw []byte, v any, options ...json.Options) error {
 	// Word the error by its place in the JSON, where the library would name Go types.
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
-		return Malformed.Errorf("invalid JSON: %.300v", err)
+		return invalidJSON(err)
 	}
 	place := "the value"
 	if semantic.JSONPointer != "" {
@@ -60,6 +61,10 @@ func Decode(raw []byte, v any, options ...json.Options) error {
 		return Malformed.Errorf("%s is invalid: %.300v", place, semantic.Err)
 	}
 	return Malformed.Errorf("%s has the wrong JSON type", place)
+}
+
+func invalidJSON(err error) error {
+	return Malformed.Errorf("invalid JSON: %.300s", strings.TrimPrefix(err.Error(), "jsontext: "))
 }
 
 // checkDepth leaves every other fault of raw to whoever parses it next.

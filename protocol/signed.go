@@ -75,7 +75,7 @@ func Open(raw []byte, statement Statement) (Signed, error) {
 	}
 	head, signed, err := split(raw)
 	if err != nil {
-		return Signed{}, Malformed.Errorf("%s: invalid JSON: %.300v", format.Type, err)
+		return Signed{}, fmt.Errorf("%s: %w", format.Type, invalidJSON(err))
 	}
 	if err := canonicalize(&signed); err != nil {
 		return Signed{}, fmt.Errorf("%s: %w", format.Type, err)

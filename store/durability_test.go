@@ -239,7 +239,7 @@ func TestAFailedDiskStopsWritesAndLosesNothing(t *testing.T) {
 			}))
 			armed.Store(true)
 			var w workload
-			wantFailure(t, "Update", w.run(s, 1000))
+			wantFailure(t, "Update", w.run(s, 20_000)) // it ends at the fault, which may be late on a busy machine
 			wantFailure(t, "UpdateLazily", s.UpdateLazily(put("/late", "")))
 			wantFailure(t, "Err", s.Err())
 			wantWhole(t, s, w.soFar())

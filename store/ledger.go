@@ -6,7 +6,6 @@ import (
 	"iter"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -50,25 +49,34 @@ type Row struct {
 const (
 	rowPrefix  = "/ledger/row/"  // place: Row
 	idPrefix   = "/ledger/id/"   // receipt id: place
-	ringPrefix = "/ledger/ring/" // ring: ringSpan; ring/number: place and receipt id
+	ringPrefix = "/ledger/ring/" // ring, a NUL and a number: place and receipt id
 	lastKey    = "/ledger/last"  // receipt id of the operator's latest call
 )
 
 // A Ledger is the record of the calls that a node made and served.
 type Ledger struct {
 	store *Store
-	place int64 // of the newest row; guarded by the running transaction
+
+	// Guarded by the running transaction.
+	place int64 // of the newest row
+	rings map[string]*ringSpan
 }
 
-func openLedger(s *Store) (*Ledger, error) {
-	l := &Ledger{store: s}
-	for newest, err := range s.Scan(Range{Prefix: rowPrefix, Reverse: true}) {
-		if err == nil {
-			l.place, err = strconv.ParseInt(newest.Name, 10, 64)
+func openLedger(s *Store) (l *Ledger, err error) {
+	l = &Ledger{store: s, rings: map[string]*ringSpan{}}
+	l.place, err = firstNumber(s, Range{Prefix: rowPrefix, Reverse: true})
+	return l, err
+}
+
+// firstNumber returns the Number that names the first item of a range, or 0.
+func firstNumber(r Reader, in Range) (int64, error) {
+	for item, err := range r.Scan(in) {
+		if err != nil {
+			return 0, err
 		}
-		return l, err
+		return strconv.ParseInt(item.Name, 10, 64)
 	}
-	return l, nil
+	return 0, nil
 }
 
 // An EncodedRow is a row ready to append. Encoding is apart from appending so
@@ -107,37 +115,6 @@ func (l *Ledger) Append(tx *Tx, e EncodedRow) {
 	if e.row.Role == Consumer && e.row.Agent == "" {
 		tx.Put(lastKey, []byte(e.row.ID))
 	}
-}
-
-// AppendToRing adds a row that others can cause at no cost. Of the rows in the
-// named ring, only the newest size are kept.
-func (l *Ledger) AppendToRing(tx *Tx, e EncodedRow, ring string, size int64) error {
-	head := ringPrefix + ring
-	span, _, err := Load[ringSpan](tx, head)
-	if err != nil {
-		return err
-	}
-	for ; span.Next-span.Oldest >= max(size, 1); span.Oldest++ {
-		oldest := head + "/" + Number(span.Oldest)
-		value, _, err := tx.Get(oldest)
-		if err != nil {
-			return err
-		}
-		place, id, _ := strings.Cut(string(value), " ")
-		tx.Delete(rowPrefix + place)
-		tx.Delete(idPrefix + id)
-		tx.Delete(oldest)
-	}
-	l.Append(tx, e)
-	tx.Put(head+"/"+Number(span.Next), []byte(Number(e.row.Place)+" "+string(e.row.ID)))
-	span.Next++
-	return tx.Save(head, span)
-}
-
-// A ringSpan is the numbers that a ring holds: from Oldest up to just before Next.
-type ringSpan struct {
-	Oldest int64 `json:"oldest"`
-	Next   int64 `json:"next"`
 }
 
 // Has reports whether a row has this receipt.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strconv"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/go-json-experiment/json"
@@ -49,7 +50,10 @@ func Load[T any](r Reader, key string) (value T, found bool, err error) {
 }
 
 // Number spells n, which must not be negative, so that keys sort as numbers do.
-func Number(n int64) string { return fmt.Sprintf("%019d", n) }
+func Number(n int64) string {
+	digits := strconv.FormatInt(n, 10)
+	return "0000000000000000000"[min(len(digits), 19):] + digits
+}
 
 // Get implements Reader.
 func (s *Store) Get(key string) ([]byte, bool, error) {

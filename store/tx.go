@@ -14,7 +14,10 @@ import (
 const lateSyncDelay = 100 * time.Millisecond
 
 // A Tx is a transaction. It sees its own writes, and no other is running.
-type Tx struct{ batch *pebble.Batch }
+type Tx struct {
+	batch *pebble.Batch
+	undo  []func() // of what it changed in memory, if it fails
+}
 
 // Update runs change and applies all of its writes, or none if it fails. They
 // are on disk when Update returns, as is everything that change could read. If
@@ -51,7 +54,11 @@ func (s *Store) apply(change func(*Tx) error, synced bool) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	if err := change(&Tx{batch}); err != nil {
+	tx := &Tx{batch: batch}
+	if err := change(tx); err != nil {
+		for _, undo := range tx.undo {
+			undo()
+		}
 		return err
 	}
 	if !synced && s.lateSync == nil && !batch.Empty() {

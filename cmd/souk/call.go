@@ -64,6 +64,9 @@ stays with it; strangers are chosen only with --anyone.`,
 				return err
 			}
 		}
+		if request.BodySize = sizeOf(body); request.BodySize > 0 {
+			body = io.LimitReader(body, request.BodySize) // the file may be growing
+		}
 		if body != nil {
 			body = io.TeeReader(body, counter{&sent})
 		}
@@ -169,6 +172,24 @@ func openBody(data string) ([]byte, io.Reader, error) {
 		return nil, nil, protocol.Malformed.Errorf("%s is a folder", path)
 	}
 	return nil, file, nil
+}
+
+// sizeOf returns how much of a large file is left to read, and 0 for any other body.
+// Small files are left out, since those under /sys misstate their size.
+func sizeOf(body io.Reader) int64 {
+	file, ok := body.(*os.File)
+	if !ok {
+		return 0
+	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() <= ahp.MaxChunk {
+		return 0
+	}
+	read, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return 0
+	}
+	return max(info.Size()-read, 0)
 }
 
 // A wholeResult holds a result for --json.

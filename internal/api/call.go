@@ -60,7 +60,8 @@ type CallRequest struct {
 	Tool        string `json:"tool"`             // NAME or NAME@KEY
 	Params      string `json:"params,omitempty"` // a JSON object, as text so that it arrives unchanged
 	HasBody     bool   `json:"has_body,omitzero"`
-	Data        []byte `json:"data,omitzero"` // a small body, in place of the input
+	BodySize    int64  `json:"body_size,omitzero"` // of the input, if it is known
+	Data        []byte `json:"data,omitzero"`      // a small body, in place of the input
 	ContentType string `json:"content_type,omitempty"`
 	Anyone      bool   `json:"anyone,omitzero"`
 	ID          string `json:"id,omitempty"`
@@ -85,7 +86,7 @@ var Call = Op[CallRequest, *Called]{"call", func(ctx context.Context, s *Session
 		Anyone: r.Anyone, ID: r.ID, Output: s.Out,
 	}
 	if r.HasBody && r.Data == nil {
-		request.Body = s.In
+		request.Body, request.BodySize = s.In, r.BodySize
 	}
 	result, err := s.Node.Call(ctx, request)
 	if result == nil {

@@ -73,8 +73,6 @@ func Run(ctx context.Context, souk string, out io.Writer) (Summary, error) {
 	b.ask(&standing, "standing", a.status.Key.String())
 
 	s.tell("A and C leave.")
-	// Rating queued the receipt for the DHT. This returns once it is there.
-	c.ask(&receipt, "receipt", "last", "--publish")
 	a.show("down")
 	c.show("down")
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/reputation"
 )
 
 // usualTimeout is how long a name's usual provider has to turn up before the
@@ -58,16 +59,25 @@ func (p *Path) chooseByName(ctx context.Context, e *errand) (discovery.Listing, 
 		return p.Network.IsMember(key) && (before.Usual.IsZero() || slices.Contains(before.Served, key))
 	}
 
-	// The usual provider loses its place only by being away or by falling into disrepute.
-	if usual := before.Usual; !usual.IsZero() && may(usual) && p.Reputation.Score(usual) >= 0 {
+	allowed := func(l discovery.Listing) bool { return may(l.Provider) }
+	known := func(l discovery.Listing) bool { return allowed(l) && p.knows(l.Provider) }
+
+	// The usual provider loses its place by being away or falling into disrepute,
+	// and a stranger also to any known key.
+	if usual := before.Usual; !usual.IsZero() && may(usual) && p.Reputation.Score(usual) >= 0 &&
+		(p.knows(usual) || !slices.ContainsFunc(p.Discovery.Known(e.Tool), known)) {
 		if listing, err := p.askUsual(ctx, usual, e.Tool); err == nil {
 			return listing, nil
 		}
 	}
-	allowed := func(l discovery.Listing) bool { return may(l.Provider) }
+	// A stranger at hand will do only if no known key is left to ask.
+	enough := known
+	if !slices.ContainsFunc(p.Reputation.Trusted(), func(c reputation.Contact) bool { return may(c.Key) }) && p.Network.IsOpen() {
+		enough = allowed
+	}
 	listings := p.Discovery.Known(e.Tool)
-	if !slices.ContainsFunc(listings, allowed) {
-		listings = p.Discovery.Lookup(ctx, e.Tool, allowed)
+	if !slices.ContainsFunc(listings, enough) {
+		listings = p.Discovery.Lookup(ctx, e.Tool, enough)
 	}
 	var best *discovery.Listing
 	for i, l := range listings {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/souk/souk/discovery"
@@ -66,6 +65,10 @@ func (p *Path) Call(ctx context.Context, r Request) (*Result, error) {
 		return nil, err
 	}
 	defer p.tasks.Done()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(p.ctx, func() { cancel(errStopped()) })()
+
 	e := &errand{Request: &r, params: params, body: newUpload(&r)}
 	if r.ID != "" {
 		if e.once, err = p.recall(ctx, e); err != nil {
@@ -73,26 +76,42 @@ func (p *Path) Call(ctx context.Context, r Request) (*Result, error) {
 		}
 		defer e.once.done()
 	}
+	result, err := p.pursue(ctx, e)
+	switch {
+	case result != nil:
+		return result, cmp.Or(err, citationsOf(ctx).add(result.Receipt.ID))
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case p.ctx.Err() != nil:
+		return nil, errStopped()
+	case neverStarted(err) && (!e.doubted.IsZero() || e.once != nil && e.once.settled):
+		// A refusal would say that nothing has run.
+		return nil, protocol.OutcomeUnknown.Errorf("the call may have run already, and now %v", err).WithHint("%s", onceHint(e.once != nil))
+	}
+	return nil, err
+}
 
-	var failure error
-	for range maxAttempts {
+func errStopped() error {
+	return protocol.OutcomeUnknown.Errorf("this node stopped before the call ended")
+}
+
+func onceHint(once bool) string {
+	if once {
+		return "send it again later, with the same id"
+	}
+	return "a call with an id (--id) can be sent again without running twice"
+}
+
+// pursue sends the call for as long as that is safe and there is somewhere to send it.
+func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure error) {
+	for tries, again := 0, true; again && tries < maxAttempts; tries++ {
 		to, err := p.choose(ctx, e)
 		if err != nil {
-			return nil, cmp.Or(ctx.Err(), failure, err) // having nowhere else to go is not the cause
+			return nil, cmp.Or(failure, err) // having nowhere else to go is not the cause
 		}
-		result, again, err := p.attempt(ctx, e, to)
-		if result != nil {
-			return result, cmp.Or(err, citationsOf(ctx).add(result.Receipt.ID))
-		}
-		// A doubt outlasts any later refusal, which would say that nothing has run.
-		if !errors.Is(failure, protocol.OutcomeUnknown) || !neverStarted(err) {
-			failure = err
-		}
-		if !again {
-			break
-		}
+		result, again, failure = p.attempt(ctx, e, to)
 	}
-	return nil, failure
+	return result, failure
 }
 
 // neverStarted reports whether a provider's error means that the tool did not run.
@@ -138,10 +157,8 @@ func (p *Path) attempt(ctx context.Context, e *errand, to target) (_ *Result, ag
 	switch {
 	case err == nil:
 		result, err = e.verify(o.envelope, sum(requestHash), got, done)
-	case ctx.Err() != nil:
-		return nil, false, context.Cause(ctx)
-	case p.ctx.Err() != nil:
-		return nil, false, protocol.OutcomeUnknown.Errorf("this node stopped before the call ended")
+	case ctx.Err() != nil || p.ctx.Err() != nil:
+		return nil, false, err
 	case timed.Err() != nil:
 		err = protocol.OutcomeUnknown.Errorf("%s did not answer in %v", to.Provider.Short(), to.patience())
 	}
@@ -183,51 +200,6 @@ func (e *errand) mayRetry(to target, err error) bool {
 		return to.Safe
 	}
 	return false
-}
-
-// verify checks a provider's papers against what was really sent and received.
-// If they hold, it returns the result, and with it the tool's failure if any.
-func (e *errand) verify(envelope *ahp.Envelope, requestHash protocol.Hash, got *download, done *outcome) (*Result, error) {
-	receipt, settlement, err := ahp.OpenPapers(done.Receipt, done.Settlement)
-	if err != nil {
-		return nil, fmt.Errorf("the answer of %s is refused: %w", envelope.Provider.Short(), err)
-	}
-	sent := paramsSize(e.params)
-	if e.body != nil {
-		sent += e.body.size
-	}
-	var failure protocol.Kind
-	if done.Problem != nil {
-		failure = done.Problem.Kind()
-	}
-	gone := failure == protocol.ResultGone && envelope.Once && got.size == 0
-
-	var fault string
-	switch {
-	case receipt.Provider != envelope.Provider || settlement.Gateway != envelope.Provider:
-		fault = "is signed by someone else"
-	case receipt.Consumer != envelope.Consumer || settlement.ID != envelope.CallID() || receipt.Tool != envelope.Tool || receipt.Model != envelope.Model:
-		fault = "is for another call"
-	case receipt.Salt == "":
-		fault = "has an id that is not its own"
-	// A once-only call may come again with its parameters spaced otherwise.
-	case e.body != nil && !e.body.done || receipt.RequestHash != requestHash || receipt.Usage.In != sent && !envelope.Once:
-		fault = "does not match the request that was sent"
-	case !gone && (receipt.ResponseHash != sum(got.hash) || receipt.Usage.Out != got.size):
-		fault = "does not match the bytes that were received"
-	case !gone && receipt.Error != failure:
-		fault = "disagrees with the answer on whether the tool failed"
-	case receipt.Charge() > envelope.MaxCharge():
-		fault = "charges more than was agreed"
-	}
-	if fault != "" {
-		return nil, protocol.Mismatch.Errorf("the receipt of %s %s", envelope.Provider.Short(), fault)
-	}
-	result := &Result{Data: got.data, ContentType: got.contentType, Receipt: receipt, Settlement: settlement}
-	if done.Problem != nil {
-		return result, done.Problem
-	}
-	return result, nil
 }
 
 // observe tells the node's reputation how a call went, unless that was the

@@ -13,17 +13,18 @@ import (
 // sent is what a consumer remembers of a once-only call. The provider knows the
 // call by its nonce, and never learns the caller's own id.
 type sent struct {
-	Head   protocol.Hash `json:"head"` // of the request, less its body
+	Head   protocol.Hash `json:"head"`          // of the request, less its body
+	Data   protocol.Hash `json:"data,omitzero"` // of the body, unless it was streamed
 	Nonce  string        `json:"nonce"`
 	Target target        `json:"target"`
 }
 
 // onceOnly ties a call's id to one provider and one nonce.
 type onceOnly struct {
-	path *Path
-	key  string
-	head protocol.Hash
-	done func() // ends this call's turn with the id
+	path       *Path
+	key        string
+	head, data protocol.Hash
+	done       func() // ends this call's turn with the id
 
 	memo    *memo[sent] // nil until the call is bound
 	settled bool        // the provider may have run it, so it can go nowhere else
@@ -36,12 +37,17 @@ func (p *Path) recall(ctx context.Context, e *errand) (_ *onceOnly, err error) {
 		return nil, err
 	}
 	once := &onceOnly{path: p, key: "sent/" + protocol.Derive("call id", e.ID).String(), head: sum(hash)}
+	if e.Data != nil {
+		once.data = protocol.HashOf(e.Data)
+	}
 	if once.done, err = p.turns.take(ctx, once.key); err != nil {
 		return nil, err
 	}
 	once.memo, err = loadMemo[sent](p.Store, once.key)
 	if once.settled = once.memo != nil; once.settled {
-		if before := once.memo.Value; before.Head != once.head || !e.Provider.IsZero() && e.Provider != before.Target.Provider {
+		before := once.memo.Value
+		otherData := before.Data != once.data && !before.Data.IsZero() && !once.data.IsZero()
+		if before.Head != once.head || otherData || !e.Provider.IsZero() && e.Provider != before.Target.Provider {
 			err = errAnotherRequest()
 		}
 	}
@@ -56,7 +62,7 @@ func (p *Path) recall(ctx context.Context, e *errand) (_ *onceOnly, err error) {
 // returns, so that a retry after any crash asks the same node about the same call.
 func (o *onceOnly) bind(to target, envelope *ahp.Envelope) error {
 	if o.memo == nil {
-		m := &memo[sent]{Expires: o.path.expiryAfter(onceMemory), Value: sent{Head: o.head, Nonce: envelope.Nonce, Target: to}}
+		m := &memo[sent]{Expires: o.path.expiryAfter(onceMemory), Value: sent{Head: o.head, Data: o.data, Nonce: envelope.Nonce, Target: to}}
 		if err := o.path.Store.Update(func(tx *store.Tx) error { return m.create(tx, o.key) }); err != nil {
 			return fmt.Errorf("record the call's id: %w", err)
 		}

@@ -23,7 +23,7 @@ type download struct {
 // delivered reports whether the caller has had any of the result.
 func (d *download) delivered() bool { return d.output != nil && d.size > 0 }
 
-func (d *download) send(_ context.Context, piece []byte, contentType string) error {
+func (d *download) send(ctx context.Context, piece []byte, contentType string) error {
 	if d.size == 0 && contentType != "" {
 		d.contentType = contentType
 		if typed, ok := d.output.(interface{ SetContentType(string) }); ok {
@@ -36,9 +36,7 @@ func (d *download) send(_ context.Context, piece []byte, contentType string) err
 	case d.size > MaxResult:
 		return protocol.TooLarge.Errorf("the result is over the limit of %d GiB", MaxResult>>30)
 	case d.output != nil:
-		if _, err := d.output.Write(piece); err != nil {
-			return &localError{fmt.Errorf("write the result: %w", err)}
-		}
+		return d.write(ctx, piece)
 	case d.size > tool.MaxBuffered:
 		return &localError{protocol.TooLarge.Errorf("the result is over the %d MiB that are held in memory", tool.MaxBuffered>>20).
 			WithHint("stream it instead")}
@@ -46,4 +44,22 @@ func (d *download) send(_ context.Context, piece []byte, contentType string) err
 		d.data = append(d.data, piece...)
 	}
 	return nil
+}
+
+// write runs aside, since a pipe that nobody reads would outlast the call.
+func (d *download) write(ctx context.Context, piece []byte) error {
+	written := make(chan error, 1)
+	go func() {
+		_, err := d.output.Write(piece)
+		written <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case err := <-written:
+		if err != nil {
+			return &localError{fmt.Errorf("write the result: %w", err)}
+		}
+		return nil
+	}
 }

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"sync"
@@ -54,6 +55,15 @@ func (m *memo[T]) create(tx *store.Tx, key string) error {
 }
 
 func (m *memo[T]) save(tx *store.Tx, key string) error { return tx.Save(memoPrefix+key, m) }
+
+// replace stores a new memo in place of any that the key has.
+func (m *memo[T]) replace(tx *store.Tx, key string) error {
+	old, err := loadMemo[T](tx, key)
+	if err == nil && old != nil {
+		err = old.forget(tx, key)
+	}
+	return cmp.Or(err, m.create(tx, key))
+}
 
 func (m *memo[T]) forget(tx *store.Tx, key string) error {
 	tx.Delete(memoPrefix + key)

@@ -70,9 +70,17 @@ func (b *requestBody) checkSize() error {
 	case b.maxIn > 0 && b.size > b.maxIn:
 		return protocol.EnvelopeMismatch.Errorf("the request is larger than the %d bytes that its envelope allows", b.maxIn)
 	case max(b.size, b.exact) > MaxBody:
-		return protocol.TooLarge.Errorf("the request is over the limit of %d GiB", MaxBody>>30)
+		return errBodyTooLarge()
 	}
 	return nil
+}
+
+func errBodyTooLarge() error {
+	return protocol.TooLarge.Errorf("the request is over the limit of %d GiB", MaxBody>>30)
+}
+
+func errWrongSize() error {
+	return protocol.EnvelopeMismatch.Errorf("the body is not of the size that was declared")
 }
 
 // fill takes the next chunk. Its error is lasting unless ctx caused it.
@@ -86,7 +94,7 @@ func (b *requestBody) fill(ctx context.Context) error {
 	}
 	b.size += int64(len(chunk))
 	if b.exact > 0 && (b.size > b.exact || err == io.EOF && b.size < b.exact) {
-		err = protocol.EnvelopeMismatch.Errorf("the body is not of the size that was declared")
+		err = errWrongSize()
 	}
 	if b.err = cmp.Or(err, b.checkSize()); b.err == nil {
 		b.hash.Write(chunk)

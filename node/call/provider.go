@@ -103,7 +103,8 @@ func (p *Path) run(ctx context.Context, j *job) error {
 	timed, cancel := context.WithTimeout(ctx, j.tool.Timeout)
 	defer cancel()
 	err := j.handle(timed)
-	late := timed.Err() != nil
+	err = errors.Join(err, j.result.err) // a handler may ignore a failed Write
+	late := timed.Err() == context.DeadlineExceeded
 	took := time.Since(started)
 
 	if errors.Is(err, tool.ErrDown) && j.result.size == 0 {
@@ -117,7 +118,7 @@ func (p *Path) run(ctx context.Context, j *job) error {
 	if broken := j.request.drain(rest); broken != nil || ctx.Err() != nil && err != nil {
 		return p.abandon(ctx, j, broken)
 	}
-	if err = errors.Join(j.result.err, err); err != nil {
+	if err != nil {
 		j.failure = j.explain(err, late)
 		p.logCall(j, "a tool failed", err)
 	}
@@ -163,7 +164,7 @@ func (p *Path) abandon(ctx context.Context, j *job, broken error) error {
 	case errors.Is(broken, context.DeadlineExceeded):
 		return protocol.Timeout.Errorf("the body had not ended when the %v of %q were up", j.tool.Timeout, j.tool.Name)
 	case errors.Is(broken, protocol.TooLarge), errors.Is(broken, protocol.EnvelopeMismatch), errors.Is(broken, protocol.Malformed):
-		return broken
+		return fmt.Errorf("the tool had started when %w", broken)
 	}
 	return protocol.OutcomeUnknown.Errorf("the call was cut short while the tool ran")
 }

@@ -63,13 +63,11 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 		return nil, err
 	}
 	defer j.tool.freeSlot()
-	if first {
-		m = &memo[served]{Expires: p.expiryAfter(onceMemory + j.tool.Timeout), Caller: &j.caller, Value: served{Head: head, Safe: j.tool.Safe}}
-		if err := p.Store.Update(func(tx *store.Tx) error { return m.create(tx, key) }); errors.Is(err, protocol.Limit) {
-			return nil, err
-		} else if err != nil {
-			return nil, errNoLedger()
-		}
+	m = &memo[served]{Expires: p.expiryAfter(onceMemory + j.tool.Timeout), Caller: &j.caller, Value: served{Head: head, Safe: j.tool.Safe}}
+	if err := p.Store.Update(func(tx *store.Tx) error { return m.replace(tx, key) }); errors.Is(err, protocol.Limit) {
+		return nil, err
+	} else if err != nil {
+		return nil, errNoLedger()
 	}
 
 	// The tool runs on if its caller hangs up, for the caller to come back to.

@@ -38,7 +38,8 @@ type Request struct {
 	// Output takes the result as it arrives, and so before its receipt has been
 	// checked: trust it only if the call returns no error. Without an Output the
 	// result is returned whole, up to tool.MaxBuffered bytes. If Output has a method
-	// SetContentType(string), that is called first.
+	// SetContentType(string), that is called first. If the call ends early, one
+	// Write may still be under way.
 	Output io.Writer
 
 	// ID makes the call once-only. For 24 hours, a call with the same ID and
@@ -65,6 +66,8 @@ func (r *Request) check() (params []byte, err error) {
 		return nil, protocol.Malformed.Errorf("a call has Data or a Body, not both")
 	case r.BodySize < 0 || r.BodySize > 0 && r.Body == nil:
 		return nil, protocol.Malformed.Errorf("BodySize is the number of bytes in a Body")
+	case r.BodySize > MaxBody:
+		return nil, errBodyTooLarge()
 	case len(r.ID) > MaxID:
 		return nil, protocol.TooLarge.Errorf("a call's id is at most %d bytes", MaxID)
 	case len(r.ContentType) > ahp.MaxContentType || strings.ContainsFunc(r.ContentType, protocol.IsControl):

@@ -1,7 +1,6 @@
 package call
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -25,8 +24,8 @@ func compileSchema(text string) (*schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	if loops(text) {
-		return nil, errors.New("it refers to itself without going into a member or an item")
+	if err := vetSchema(text); err != nil {
+		return nil, err
 	}
 	// The library names a dialect that it lacks only when it is asked to validate.
 	if err := resolved.Validate(map[string]any{}); err != nil && strings.Contains(err.Error(), "cannot validate version") {

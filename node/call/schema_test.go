@@ -2,16 +2,18 @@ package call
 
 import "testing"
 
-var schemaLoops = map[string]bool{
-	`{"$ref": "#"}`: true,
+var schemaFaults = map[string]bool{
+	`{"properties": {"a": {"type": "String"}}}`: true,
+	`{"default": {"type": "cat"}}`:              false,
+	`{"$ref": "#"}`:                             true,
 	`{"$defs": {"a": {"$anchor": "a", "not": {"$ref": "#a"}}}, "properties": {"x": {"$ref": "#a"}}}`:         true,
 	`{"$defs": {"a/b": {"anyOf": [{"$ref": "#/$defs/c"}]}, "c": {"$ref": "#/$defs/a~1b"}}}`:                  true,
 	`{"properties": {"child": {"$ref": "#"}, "$ref": {"type": "string"}}}`:                                   false,
 	`{"$defs": {"n": {"anyOf": [{"type": "null"}, {"items": {"$ref": "#/$defs/n"}}]}}, "$ref": "#/$defs/n"}`: false,
 }
 
-func TestSchemaThatWouldRecurseForeverIsRefused(t *testing.T) {
-	for text, want := range schemaLoops {
+func TestSchemaThatCannotWorkIsRefused(t *testing.T) {
+	for text, want := range schemaFaults {
 		if _, err := compileSchema(text); (err != nil) != want {
 			t.Errorf("%s gave %v", text, err)
 		}
@@ -20,7 +22,7 @@ func TestSchemaThatWouldRecurseForeverIsRefused(t *testing.T) {
 
 // A schema that compiles must give a verdict, where a loop would end the process.
 func FuzzSchema(f *testing.F) {
-	for text := range schemaLoops {
+	for text := range schemaFaults {
 		f.Add(text, `{"x": [[null]], "child": {}}`)
 	}
 	f.Fuzz(func(t *testing.T, text, params string) {

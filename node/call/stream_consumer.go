@@ -23,6 +23,7 @@ type line struct {
 	in        *ahp.FrameReader
 	out       outbox
 	idleSince time.Time
+	lag       time.Duration // spent passing the result on, during which the provider may have finished
 }
 
 // carry implements carrier.
@@ -102,7 +103,7 @@ func (l *line) receive(ctx context.Context, o *order, result sink) (*outcome, er
 	for {
 		frame, err := l.in.Next()
 		if err != nil {
-			return nil, lostAnswer(o.envelope.Provider, err)
+			return nil, lostAnswer(o, err)
 		}
 		switch frame.Type {
 		case ahp.ResChunk:
@@ -125,18 +126,22 @@ func (l *line) receive(ctx context.Context, o *order, result sink) (*outcome, er
 
 func (l *line) passOn(ctx context.Context, o *order, frame *ahp.Frame, result sink) error {
 	buffer := chunks.Get().(*[ahp.MaxChunk]byte)
-	defer chunks.Put(buffer)
 	if err := l.in.Payload(buffer[:frame.Size]); err != nil {
-		return lostAnswer(o.envelope.Provider, err)
+		return lostAnswer(o, err)
 	}
-	if frame.Size == 0 {
-		return nil
+	if began := time.Now(); frame.Size > 0 {
+		if err := result.send(ctx, buffer[:frame.Size], frame.ContentType); err != nil {
+			return err // and the sink may still be using the buffer
+		}
+		l.lag += time.Since(began)
 	}
-	return result.send(ctx, buffer[:frame.Size], frame.ContentType)
+	chunks.Put(buffer)
+	return nil
 }
 
 // lostAnswer words a failure to read from a provider.
-func lostAnswer(provider protocol.Key, err error) error {
+func lostAnswer(o *order, err error) error {
+	provider := o.envelope.Provider
 	if _, refused := errors.AsType[*protocol.Problem](err); refused {
 		return fmt.Errorf("the answer of %s is refused: %w", provider.Short(), err)
 	}
@@ -145,5 +150,5 @@ func lostAnswer(provider protocol.Key, err error) error {
 		return errTooManyStreams()
 	}
 	return protocol.OutcomeUnknown.Errorf("lost %s before the call ended, so the tool may or may not have run", provider.Short()).
-		WithHint("a call with an id (--id) can be sent again without running twice")
+		WithHint("%s", onceHint(o.envelope.Once))
 }

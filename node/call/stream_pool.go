@@ -73,7 +73,7 @@ func (s *streams) give(provider protocol.Key, l *line, keep bool) {
 	s.mu.Lock()
 	delete(s.busy, l)
 	if keep = keep && s.idle != nil && len(s.idle[provider]) < maxIdleLines; keep {
-		l.idleSince = time.Now()
+		l.idleSince, l.lag = time.Now().Add(-l.lag), 0
 		s.idle[provider] = append(s.idle[provider], l)
 		if s.sweeper == nil {
 			s.sweeper = time.AfterFunc(consumerIdle, s.sweep)

@@ -2,9 +2,7 @@ package call
 
 import (
 	"context"
-	"errors"
 	"io"
-	"os"
 	"time"
 
 	"github.com/souk/souk/protocol"
@@ -16,27 +14,13 @@ const (
 	// stream that the provider is just closing.
 	providerIdle = 2 * consumerIdle
 
-	// readAhead is how many frames wait for a tool that is slow to read.
-	readAhead = 4
-	// probeEvery is how often a stream that is not being read is checked for a hang-up.
-	probeEvery = 200 * time.Millisecond
 	// answerTimeout is how long a consumer may take to make room for the last frame.
-	answerTimeout = time.Minute
+	answerTimeout = time.Hour
+
+	// maxAhead is the largest body of a once-only call that is taken in whole before
+	// the tool runs, so that a caller who then hangs up does not cut it short.
+	maxAhead = 4 << 20
 )
-
-// An inbox is the frames that a consumer sends on one wire.
-type inbox struct {
-	wire   wire
-	frames chan inbound // closed at the end, when err says why
-	err    error
-	held   *[ahp.MaxChunk]byte // the buffer of the chunk last given out
-}
-
-type inbound struct {
-	*ahp.Frame
-	payload []byte
-	buffer  *[ahp.MaxChunk]byte // holds a chunk's payload
-}
 
 // answer serves the calls on a wire, one after another, until it ends or is idle.
 func (p *Path) answer(w wire, consumer protocol.Key) {
@@ -44,11 +28,16 @@ func (p *Path) answer(w wire, consumer protocol.Key) {
 	in := &inbox{wire: w, frames: make(chan inbound, readAhead)}
 	out := &outbox{wire: w}
 	go in.fill(ctx, hangUp)
+	clean := false
 	// Closing the node also frees a handler that is blocked writing.
 	defer context.AfterFunc(p.ctx, func() { w.Reset() })()
 	defer func() {
 		hangUp()
-		w.Reset()
+		if clean {
+			w.Close() // a reset would discard an answer that the consumer has yet to read
+		} else {
+			w.Reset()
+		}
 		for range in.frames {
 		}
 	}()
@@ -59,12 +48,13 @@ func (p *Path) answer(w wire, consumer protocol.Key) {
 		var err error
 		select {
 		case <-idle.C:
+			clean = true
 			return
 		case first, ok := <-in.frames:
 			if ok {
 				err = p.answerOne(ctx, first, in, out, consumer)
 			} else if err = in.err; err == io.EOF {
-				in.linger(ctx)
+				clean = true
 				return
 			}
 		}
@@ -93,6 +83,16 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 	if first.Body {
 		o.body, o.bodySize = in, first.BodySize
 	}
+	if size := int(min(o.bodySize, maxAhead+1)); o.envelope.Once && size > ahp.MaxChunk && size <= maxAhead {
+		if in.wire.reserve(size) != nil {
+			return errNoMemory()
+		}
+		defer in.wire.release(size)
+		var err error
+		if o.body, err = in.readWhole(ctx, size); err != nil {
+			return err
+		}
+	}
 	done, err := p.serve(ctx, o, &resultSink{outbox: out})
 	if err != nil {
 		return err
@@ -103,109 +103,6 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 	return out.flush(time.Now().Add(answerTimeout))
 }
 
-// fill reads frames for as long as the wire lasts. It reads on while a tool runs,
-// because that is how a hang-up is noticed.
-func (in *inbox) fill(ctx context.Context, hangUp func()) {
-	defer close(in.frames)
-	reader := ahp.NewFrameReader(in.wire)
-	for in.err == nil {
-		var frame inbound
-		if frame, in.err = in.read(reader); in.err == nil {
-			in.err = in.deliver(ctx, frame)
-		}
-	}
-	// A consumer that has only finished sending, or has sent nonsense, is still listening.
-	if _, refused := errors.AsType[*protocol.Problem](in.err); in.err != io.EOF && !refused {
-		hangUp()
-	}
-}
-
-func (in *inbox) read(reader *ahp.FrameReader) (frame inbound, err error) {
-	if frame.Frame, err = reader.Next(); err != nil || frame.Size == 0 {
-		return frame, err
-	}
-	if frame.Type == ahp.Req {
-		if frame.Size > ahp.MaxChunk && in.wire.reserve(frame.Size) != nil {
-			return frame, protocol.LimitReached("memory", time.Second, "the provider has no room for more large parameters at once")
-		}
-		frame.payload = make([]byte, frame.Size)
-	} else {
-		frame.buffer = chunks.Get().(*[ahp.MaxChunk]byte)
-		frame.payload = frame.buffer[:frame.Size]
-	}
-	return frame, reader.Payload(frame.payload)
-}
-
-// deliver waits for room. Meanwhile nothing is read, so it probes for a reset,
-// which both kinds of stream report even to a read of no bytes.
-func (in *inbox) deliver(ctx context.Context, frame inbound) error {
-	select {
-	case in.frames <- frame:
-		return nil
-	default:
-	}
-	for {
-		select {
-		case in.frames <- frame:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(probeEvery):
-		}
-		in.wire.SetReadDeadline(time.Now().Add(time.Millisecond))
-		_, err := in.wire.Read(nil)
-		in.wire.SetReadDeadline(time.Time{})
-		if err != nil && err != io.EOF && !os.IsTimeout(err) {
-			return err
-		}
-	}
-}
-
-// next implements source, for the body of the call being served.
-func (in *inbox) next(ctx context.Context) ([]byte, error) {
-	if in.held != nil {
-		chunks.Put(in.held)
-		in.held = nil
-	}
-	var frame inbound
-	var ok bool
-	select {
-	case frame, ok = <-in.frames: // what has arrived counts, even if time is up
-	default:
-		select {
-		case frame, ok = <-in.frames:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	switch {
-	case !ok && in.err == io.EOF:
-		return nil, io.ErrUnexpectedEOF
-	case !ok:
-		return nil, in.err
-	case frame.Type == ahp.ReqEnd:
-		return nil, io.EOF
-	case frame.Type != ahp.ReqChunk:
-		return nil, protocol.Malformed.Errorf("a %s frame came in the middle of a body", frame.Type)
-	}
-	in.held = frame.buffer
-	return frame.payload, nil
-}
-
-// linger gives the consumer time to read the last frame, which a reset could
-// overtake. What it sends meanwhile is dropped.
-func (in *inbox) linger(ctx context.Context) {
-	timeout := time.After(lastWords)
-	for frames := in.frames; ; {
-		select {
-		case _, ok := <-frames:
-			if !ok {
-				frames = nil
-			}
-		case <-timeout:
-			return
-		case <-ctx.Done():
-			return
-		}
-	}
+func errNoMemory() error {
+	return protocol.LimitReached("memory", time.Second, "the provider has no room for more large requests at once")
 }

@@ -18,10 +18,11 @@ const maxResend = 4 << 20
 // An upload is a caller's body as a source. It can start over while it has all
 // that it has read.
 type upload struct {
-	reader io.Reader
-	kept   [][]byte // every chunk so far, unless lost
-	lost   bool
-	end    error // why the reader gave no more: io.EOF if all went well
+	reader   io.Reader
+	declared int64    // its size, or 0
+	kept     [][]byte // every chunk so far, unless lost
+	lost     bool
+	end      error // why the reader gave no more: io.EOF if all went well
 
 	reading chan read // not nil while a Read is under way
 	buffer  []byte
@@ -44,7 +45,7 @@ func newUpload(r *Request) *upload {
 	case r.Data != nil:
 		return &upload{kept: slices.Collect(slices.Chunk(r.Data, ahp.MaxChunk)), end: io.EOF}
 	case r.Body != nil:
-		return &upload{reader: r.Body}
+		return &upload{reader: r.Body, declared: r.BodySize}
 	}
 	return nil
 }
@@ -96,6 +97,12 @@ func (u *upload) read(ctx context.Context) ([]byte, error) {
 		u.reading, u.end = nil, r.err
 		if r.err != nil && r.err != io.EOF {
 			u.end = &localError{fmt.Errorf("read the body: %w", r.err)}
+		}
+		switch size := u.size + int64(r.n); {
+		case u.declared > 0 && (size > u.declared || r.err == io.EOF && size < u.declared):
+			u.end, r.n = &localError{errWrongSize()}, 0
+		case size > MaxBody:
+			u.end, r.n = &localError{errBodyTooLarge()}, 0
 		}
 		chunk := u.buffer[:r.n]
 		if u.lost = u.lost || u.size+int64(r.n) > maxResend; u.lost {

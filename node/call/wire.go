@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/connmgr"
 	p2p "github.com/libp2p/go-libp2p/core/network"
 
 	"github.com/souk/souk/node/network"
@@ -18,7 +19,7 @@ const callProtocol = "/souk/call/1"
 // A wire is what frames travel on: a libp2p stream to a peer, or a pipe from the
 // node to itself.
 type wire interface {
-	io.ReadWriter
+	io.ReadWriteCloser
 	SetReadDeadline(time.Time) error
 	SetWriteDeadline(time.Time) error
 	// Reset breaks the wire in both directions.
@@ -43,7 +44,7 @@ func (p *Path) dialPeer(ctx context.Context, provider protocol.Key) (wire, error
 	} else if err != nil {
 		return nil, protocol.Unreachable.Errorf("cannot reach %s: %v", provider.Short(), err)
 	}
-	return peerWire{s}, nil
+	return p.newPeerWire(s), nil
 }
 
 func errTooManyStreams() error {
@@ -56,10 +57,30 @@ func (p *Path) acceptPeer(s p2p.Stream) {
 		return
 	}
 	defer p.tasks.Done()
-	p.answer(peerWire{s}, network.Remote(s))
+	p.answer(p.newPeerWire(s), network.Remote(s))
 }
 
-type peerWire struct{ p2p.Stream }
+// A peerWire keeps its connection from being closed to make room for others.
+type peerWire struct {
+	p2p.Stream
+	conns connmgr.ConnManager
+}
+
+func (p *Path) newPeerWire(s p2p.Stream) peerWire {
+	w := peerWire{s, p.Network.Host().ConnManager()}
+	w.conns.Protect(s.Conn().RemotePeer(), s.ID())
+	return w
+}
+
+func (w peerWire) Close() error {
+	w.conns.Unprotect(w.Conn().RemotePeer(), w.ID())
+	return w.Stream.Close()
+}
+
+func (w peerWire) Reset() error {
+	w.conns.Unprotect(w.Conn().RemotePeer(), w.ID())
+	return w.Stream.Reset()
+}
 
 func (w peerWire) isBroken() bool { return w.Conn().IsClosed() }
 

@@ -2,12 +2,14 @@ package ahp
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -79,7 +81,7 @@ func AppendFrame(dst []byte, f *Frame, payload []byte) ([]byte, error) {
 		short.Detail = protocol.Printable(short.Detail, maxDetail/utf8.UTFMax)
 		f.Problem = &short
 	}
-	header, err := json.Marshal(f)
+	header, err := f.header()
 	if err != nil {
 		return dst, fmt.Errorf("encode %s frame: %w", f.Type, err)
 	}
@@ -88,6 +90,41 @@ func AppendFrame(dst []byte, f *Frame, payload []byte) ([]byte, error) {
 	}
 	dst = binary.AppendUvarint(dst, uint64(len(header)))
 	return append(append(dst, header...), payload...), nil
+}
+
+// Three of a small call's five frames have only a type and a size. They are
+// written and read without reflection, in the one spelling that we give them.
+
+func (f *Frame) header() ([]byte, error) {
+	if f.Envelope != nil || f.Body || f.BodySize != 0 || f.ContentType != "" || f.Receipt != nil || f.Settlement != nil || f.Problem != nil {
+		return json.Marshal(f)
+	}
+	return appendBare(make([]byte, 0, 40), f.Type, f.Size), nil
+}
+
+func appendBare(header []byte, typ FrameType, size int) []byte {
+	header = append(append(append(header, `{"type":"`...), typ...), '"')
+	if size != 0 {
+		header = strconv.AppendInt(append(header, `,"size":`...), int64(size), 10)
+	}
+	return append(header, '}')
+}
+
+func (f *Frame) decode(header []byte) error {
+	var spelling [48]byte
+	if len(header) < len(spelling) {
+		var size int
+		if _, digits, sized := bytes.Cut(header, []byte(`"size":`)); sized {
+			size, _ = strconv.Atoi(string(bytes.TrimSuffix(digits, []byte("}"))))
+		}
+		for _, typ := range []FrameType{ResChunk, ReqChunk, ReqEnd} {
+			if bytes.Equal(header, appendBare(spelling[:0], typ, size)) {
+				f.Type, f.Size = typ, size
+				return nil
+			}
+		}
+	}
+	return protocol.Decode(header, f)
 }
 
 func checkHeaderSize(size uint64) error {
@@ -155,7 +192,7 @@ func (r *FrameReader) Next() (*Frame, error) {
 		return nil, err
 	}
 	f := new(Frame)
-	if err := protocol.Decode(r.header, f); err != nil {
+	if err := f.decode(r.header); err != nil {
 		return nil, fmt.Errorf("frame header: %w", err)
 	}
 	if err := f.check(); err != nil {

@@ -58,6 +58,7 @@ func Stream[Request, Response any](ctx context.Context, dir string, op api.Op[Re
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	transport := &http.Transport{
 		Protocols:   http2Only(),
+		HTTP2:       largeFrames(),
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 	}
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://souk/"+op.Name(), body)

@@ -39,6 +39,9 @@ func http2Only() *http.Protocols {
 	return protocols
 }
 
+// largeFrames lets a whole piece travel in one frame, where the default takes sixteen.
+func largeFrames() *http.HTTP2Config { return &http.HTTP2Config{MaxReadFrameSize: maxPiece} }
+
 // A Server answers on a node's control socket.
 type Server struct {
 	http    http.Server
@@ -59,6 +62,7 @@ func Serve(dir string, session api.Session, log *slog.Logger) (*Server, error) {
 	s.http = http.Server{
 		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, session) }),
 		Protocols:   http2Only(),
+		HTTP2:       largeFrames(),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
@@ -87,9 +91,10 @@ func (s *Server) Close(ctx context.Context) {
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, session api.Session) {
 	s.running.RLock()
 	defer s.running.RUnlock()
-	out := pieces{w}
+	out := &pieces{w: w}
 	session.In, session.Out = r.Body, out
 	response, err := run(r, &session)
+	out.close()
 	if network.WriteMessage(w, nil) == nil {
 		if err := network.WriteJSON(w, reply[any]{response, protocol.ProblemOf(err)}, jsontext.AllowInvalidUTF8(true)); err != nil {
 			network.WriteJSON(w, reply[any]{Problem: protocol.ProblemOf(err)})
@@ -112,9 +117,23 @@ func run(r *http.Request, session *api.Session) (any, error) {
 }
 
 // pieces sends each write at once, as messages.
-type pieces struct{ w http.ResponseWriter }
+type pieces struct {
+	mu sync.Mutex // a cancelled call may leave a Write behind
+	w  http.ResponseWriter
+}
 
-func (p pieces) Write(output []byte) (int, error) {
+func (p *pieces) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.w = nil
+}
+
+func (p *pieces) Write(output []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.w == nil {
+		return 0, net.ErrClosed
+	}
 	for piece := range slices.Chunk(output, maxPiece) {
 		if err := network.WriteMessage(p.w, piece); err != nil {
 			return 0, err

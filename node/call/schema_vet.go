@@ -1,7 +1,10 @@
 package call
 
 import (
+	"errors"
+	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,19 +13,42 @@ import (
 	"github.com/souk/souk/protocol"
 )
 
-// loops reports whether a schema may come back to itself while it is still looking
-// at the same value. The validator would recurse until the process died.
-func loops(text string) bool {
+var schemaTypes = []string{"null", "boolean", "integer", "number", "string", "array", "object"}
+
+// vetSchema finds two faults that the validator lets through: a misspelt type,
+// which fails every call, and a schema that comes back to itself while it is still
+// looking at the same value, which recurses until the process dies.
+func vetSchema(text string) error {
 	var root any
 	protocol.Decode([]byte(text), &root) // it has compiled
 	g := schemaGraph{schemas: map[jsontext.Pointer]map[string]any{}, onPath: map[jsontext.Pointer]bool{}}
 	g.collect("", root)
-	for at := range g.schemas {
+	for at, schema := range g.schemas {
 		if g.loopsFrom(at) {
-			return true
+			return errors.New("it refers to itself without going into a member or an item")
+		}
+		// In an example or a default, "type" is only data.
+		if name, ok := schema["type"].(string); ok && !slices.Contains(schemaTypes, name) && isSchemaPlace(at) {
+			return fmt.Errorf("%.40q is not one of the types %s", name, strings.Join(schemaTypes, ", "))
 		}
 	}
-	return false
+	return nil
+}
+
+// isSchemaPlace reports whether a place is reached by the usual keywords alone.
+func isSchemaPlace(at jsontext.Pointer) bool {
+	named := false
+	for token := range at.Tokens() {
+		switch {
+		case named:
+			named = false
+		case slices.Contains([]string{"properties", "$defs", "definitions", "allOf", "anyOf", "oneOf"}, token):
+			named = true
+		case token != "items" && token != "additionalProperties":
+			return false
+		}
+	}
+	return !named
 }
 
 // A schemaGraph is every object in a schema, by its place.
