@@ -15,7 +15,14 @@ func HashOf(data []byte) Hash { return sha256.Sum256(data) }
 // Derive hashes parts for one purpose, so that equal parts give unrelated
 // hashes for different purposes. No part but the last may hold a line feed.
 func Derive(purpose string, parts ...string) Hash {
-	return HashOf([]byte("souk " + purpose + "\n" + strings.Join(parts, "\n")))
+	text := append(append(make([]byte, 0, 256), "souk "...), purpose...)
+	for _, part := range parts {
+		text = append(append(text, '\n'), part...)
+	}
+	if len(parts) == 0 {
+		text = append(text, '\n')
+	}
+	return HashOf(text)
 }
 
 // IsZero reports whether the hash is missing.
@@ -23,8 +30,13 @@ func (h Hash) IsZero() bool { return h == Hash{} }
 
 func (h Hash) String() string { return "sha256:" + hex.EncodeToString(h[:]) }
 
+// AppendText appends String.
+func (h Hash) AppendText(text []byte) ([]byte, error) {
+	return hex.AppendEncode(append(text, "sha256:"...), h[:]), nil
+}
+
 // MarshalText writes String.
-func (h Hash) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+func (h Hash) MarshalText() ([]byte, error) { return h.AppendText(nil) }
 
 // UnmarshalText reads what String writes, and no other spelling.
 func (h *Hash) UnmarshalText(text []byte) error {

@@ -46,23 +46,35 @@ func Sign(signer *Signer, statement Statement) (Signed, error) {
 	if err := statement.Check(); err != nil {
 		return Signed{}, Malformed.Errorf("%s: %v", format.Type, err)
 	}
-	members, err := json.Marshal(statement)
+	object, err := spell(statement)
 	if err != nil {
 		return Signed{}, Malformed.Errorf("%s: %v", format.Type, err)
 	}
-	const room = 160 // for "v", "type" and "sig"
-	object := append(make(jsontext.Value, 0, len(members)+room), members[:len(members)-1]...)
-	object = append(append(append(object, `,"type":"`...), format.Type...), `","v":1}`...)
-	if err := canonicalize(&object); err != nil {
-		return Signed{}, Malformed.Errorf("%s: %v", format.Type, err)
-	}
 	sig := signer.SignBytes(object)
-	object = append(object[:len(object)-1], `,"sig":"`...)
+	object = append(object[:len(object)-1], sigMember...)
 	object = append(Base64.AppendEncode(object, sig), `"}`...)
 	if err := format.checkSize(object); err != nil {
 		return Signed{}, err
 	}
 	return Signed{raw: object}, nil
+}
+
+// sigMember starts the member that Sign adds at the end of the canonical form.
+const sigMember = `,"sig":"`
+
+// spell returns the canonical form of a statement with its "v" and "type".
+func spell(statement Statement) (jsontext.Value, error) {
+	if speller, ok := statement.(Speller); ok {
+		s := Spelling{text: append(make([]byte, 0, 768), '{')}
+		speller.Spell(&s)
+		return append(s.text, '}'), s.err
+	}
+	members, err := json.Marshal(statement)
+	if err != nil {
+		return nil, err
+	}
+	object := jsontext.Value(fmt.Appendf(members[:len(members)-1], `,"type":"%s","v":1}`, statement.Format().Type))
+	return object, canonicalize(&object)
 }
 
 // Open checks a signed object's size, version, type, members and signature,
@@ -72,6 +84,9 @@ func Open(raw []byte, statement Statement) (Signed, error) {
 	format := statement.Format()
 	if err := format.checkSize(raw); err != nil {
 		return Signed{}, err
+	}
+	if openAsSpelt(raw, statement) {
+		return Signed{raw: raw}, nil
 	}
 	head, signed, err := split(raw)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 // IsControl reports whether r could steer a terminal, or reorder the text
 // around it, instead of being shown.
 func IsControl(r rune) bool {
-	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 // Printable makes someone else's text safe to show on one line: white space

@@ -44,9 +44,9 @@ type Store struct {
 	closed  bool
 	closing sync.Once
 
-	writing   sync.Mutex                    // held while a transaction runs
-	lateSync  *time.Timer                   // armed while writes wait for a sync; guarded by writing
-	gathering atomic.Pointer[chan struct{}] // closed when the sync that has yet to start is done
+	writing   sync.Mutex                // held while a transaction runs
+	lateSync  *time.Timer               // armed while writes wait for a sync; guarded by writing
+	gathering atomic.Pointer[syncGroup] // the one whose sync has yet to start
 	failure   atomic.Pointer[error]
 }
 
@@ -82,7 +82,7 @@ func Open(dir string, options Options) (_ *Store, err error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	s, err := open(path, signer, options, 8<<20)
+	s, err := open(path, signer, options, 16<<20)
 	if err != nil {
 		return nil, err
 	}

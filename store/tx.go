@@ -3,7 +3,6 @@ package store
 import (
 	"fmt"
 	"iter"
-	"runtime"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -67,27 +66,6 @@ func (s *Store) apply(change func(*Tx) error, synced bool) error {
 		})
 	}
 	return s.data.DB.Apply(batch, pebble.NoSync)
-}
-
-// sync returns when everything applied so far is on disk, or the store has failed.
-//
-// The first to ask starts a group, and lets whoever else is ready to run join it
-// before it syncs. On an idle node that costs nothing, and on a busy one a sync
-// takes more processor time than the rest of an update.
-func (s *Store) sync() {
-	group := make(chan struct{})
-	for !s.gathering.CompareAndSwap(nil, &group) {
-		if joined := s.gathering.Load(); joined != nil {
-			<-*joined
-			return
-		}
-	}
-	defer close(group)
-	runtime.Gosched()
-	s.gathering.Store(nil)
-	if err := s.data.DB.LogData(nil, pebble.Sync); err != nil {
-		s.fail(err)
-	}
 }
 
 // Put sets key to value.

@@ -8,6 +8,7 @@ import (
 	"hash"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
@@ -133,7 +134,12 @@ func (b *requestBody) close() {
 }
 
 // drain hashes whatever no handler read.
-func (b *requestBody) drain(ctx context.Context) error {
+func (b *requestBody) drain(ctx context.Context, deadline time.Time) error {
+	if b.err == io.EOF {
+		return nil
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
 	for {
 		if err := b.fill(ctx); err == io.EOF {
 			return nil

@@ -113,9 +113,7 @@ func (p *Path) run(ctx context.Context, j *job) error {
 		return protocol.Unavailable.Errorf("the backend of %q is down", j.tool.Name)
 	}
 	// A request that is cut short has no hash, whatever the tool made of it.
-	rest, cancel := context.WithDeadline(ctx, started.Add(j.tool.Timeout+lastWords))
-	defer cancel()
-	if broken := j.request.drain(rest); broken != nil || ctx.Err() != nil && err != nil {
+	if broken := j.request.drain(ctx, started.Add(j.tool.Timeout+lastWords)); broken != nil || ctx.Err() != nil && err != nil {
 		return p.abandon(ctx, j, broken)
 	}
 	if err != nil {

@@ -90,9 +90,9 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 
 // replay answers a call that has already ended.
 func (j *job) replay(ctx context.Context, before served) (*outcome, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Hour)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	if err := j.request.drain(ctx); err != nil {
+	if err := j.request.drain(ctx, time.Now().Add(answerTimeout)); err != nil {
 		return nil, err
 	}
 	if sum(j.request.hash) != before.Request {

@@ -10,7 +10,7 @@ import (
 
 func TestGatheredWritesArriveWholeAndInOrder(t *testing.T) {
 	near, far := net.Pipe()
-	conn := newGatheringConn(near)
+	conn := &gatheringConn{Conn: near}
 	sent := make([]byte, 4<<20)
 	rand.NewChaCha8([32]byte{}).Read(sent)
 	got := make(chan []byte)

@@ -96,10 +96,14 @@ func AppendFrame(dst []byte, f *Frame, payload []byte) ([]byte, error) {
 // written and read without reflection, in the one spelling that we give them.
 
 func (f *Frame) header() ([]byte, error) {
-	if f.Envelope != nil || f.Body || f.BodySize != 0 || f.ContentType != "" || f.Receipt != nil || f.Settlement != nil || f.Problem != nil {
-		return json.Marshal(f)
+	switch {
+	case f.Envelope != nil || f.Body || f.BodySize != 0 || f.ContentType != "" || f.Problem != nil:
+	case f.Receipt == nil && f.Settlement == nil:
+		return appendBare(make([]byte, 0, 40), f.Type, f.Size), nil
+	case f.Type == ResEnd && len(f.Receipt) > 0 && len(f.Settlement) > 0: // the encoder would parse them again
+		return slices.Concat([]byte(`{"type":"res_end","receipt":`), f.Receipt, []byte(`,"settlement":`), f.Settlement, []byte("}")), nil
 	}
-	return appendBare(make([]byte, 0, 40), f.Type, f.Size), nil
+	return json.Marshal(f)
 }
 
 func appendBare(header []byte, typ FrameType, size int) []byte {

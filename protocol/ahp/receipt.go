@@ -69,8 +69,10 @@ func (r *ReceiptBody) Check() error {
 	}
 	// An id of Souk's shape must be earned, or anyone who was told one could
 	// sign a receipt of their own under it.
-	if _, err := ParseReceiptID(string(r.ID)); (err == nil || r.Salt != "") && r.ID != r.derivedID() {
-		return errors.New(`"id" does not derive from its salt, provider and settlement`)
+	if r.ID != r.derivedID() {
+		if _, err := ParseReceiptID(string(r.ID)); err == nil || r.Salt != "" {
+			return errors.New(`"id" does not derive from its salt, provider and settlement`)
+		}
 	}
 	return cmp.Or(
 		checkID("id", r.ID),
