@@ -71,6 +71,11 @@ func (d *Discovery) serveManifest(s p2p.Stream) {
 
 // talk sends a note to a connected peer, and returns the answer if it has one.
 func (d *Discovery) talk(ctx context.Context, to protocol.Key, n note) ([]byte, error) {
+	if !n.Changed {
+		if raw := d.earlyManifest(ctx, to); raw != nil {
+			return raw, nil
+		}
+	}
 	ctx, cancel := context.WithTimeout(p2p.WithNoDial(ctx, "manifest"), exchangeTimeout)
 	defer cancel()
 	s, err := d.net.Host().NewStream(ctx, to.PeerID(), manifestProtocol)

@@ -62,7 +62,7 @@ func wordKey(stem string) string   { return providerKey("search word", stem) }
 // kad is the node's part in the DHT: its routing table, and what it stores for others.
 type kad struct {
 	*dht.IpfsDHT
-	values     *records.ValueStore // only read: the DHT has its own, over the same data
+	values     *records.ValueStore // the DHT has its own, over the same data
 	allowances *lru.Cache[peer.ID, allowance]
 	// providers keeps the addresses that came with provider records. libp2p
 	// forgets them soon after their peer disconnects.

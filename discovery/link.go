@@ -43,6 +43,7 @@ type links struct {
 	moments atomic.Int64
 	met     chan struct{} // closed at the first connection
 	addrs   *lru.Cache[protocol.Key, []string]
+	early   sync.Map // by key, the *earlyRequest for a manifest that the peer's link is to take over
 
 	mu    sync.Mutex
 	byKey map[protocol.Key]*link

@@ -83,9 +83,7 @@ func (r *round) visit(patience time.Duration, key protocol.Key, addrs []string, 
 	var e *entry
 	r.sendWithin(patience, key, func(ctx context.Context) (err error) {
 		remembered, _ := r.links.addrs.Get(key)
-		if err = r.net.Connect(ctx, key, slices.Concat(addrs, remembered)...); err == nil {
-			e, err = r.current(ctx, key, since)
-		}
+		e, err = r.askManifest(ctx, key, slices.Concat(addrs, remembered), since)
 		return err
 	}, func(err error) {
 		if err != nil {

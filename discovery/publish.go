@@ -30,6 +30,7 @@ type publisher struct {
 	again          atomic.Bool  // everything must be published anew
 	depth          atomic.Int32 // the greatest that the network has had
 	manifestStored atomic.Int32
+	settled        atomic.Pointer[[]ahp.Capability] // the tools that Settle published
 
 	// Only keepPublished uses these.
 	manifest *ahp.Manifest   // the last one that a peer stored
@@ -76,6 +77,11 @@ func (d *Discovery) keepPublished() {
 		if !d.hasPeers() {
 			continue
 		}
+		if tools := p.settled.Load(); tools != nil {
+			if p.rejoin.Store(false); slices.EqualFunc(*tools, d.offered(protocol.Key{}), sameOffer) {
+				continue
+			}
+		}
 		if p.rejoin.Swap(false) {
 			d.meetNeighbours()
 		}
@@ -111,9 +117,9 @@ func (d *Discovery) publishOwn() bool {
 	if err == nil && public == p.manifest {
 		return true
 	}
-	var short *ahp.Manifest
+	var parcels []*parcel
 	if err == nil {
-		short, err = d.signWithin(public.ManifestBody, maxStoredManifest)
+		parcels, err = d.parcelsOf(public)
 	}
 	if err != nil {
 		d.config.Log.Error("the node's manifest cannot be made", "error", err)
@@ -123,13 +129,11 @@ func (d *Discovery) publishOwn() bool {
 		p.manifest, p.provided = nil, nil // provider records carry the addresses
 	}
 
-	parcels := []*parcel{newParcel(valueKey(manifestNamespace, d.self), short.Bytes())}
 	provided := map[string]bool{}
-	for _, key := range providerKeys(public.Capabilities) {
-		if provided[key] = p.provided[key]; !provided[key] {
-			parcels = append(parcels, newParcel(key, nil))
-		}
-	}
+	parcels = slices.DeleteFunc(parcels, func(parcel *parcel) bool {
+		provided[parcel.key] = p.provided[parcel.key]
+		return provided[parcel.key]
+	})
 	d.spread(d.ctx, parcels)
 
 	stored := parcels[0].stored.Load()
@@ -143,6 +147,19 @@ func (d *Discovery) publishOwn() bool {
 		p.manifest = public
 	}
 	return complete
+}
+
+// parcelsOf returns the node's records: its manifest, and then its provider records.
+func (d *Discovery) parcelsOf(public *ahp.Manifest) ([]*parcel, error) {
+	short, err := d.signWithin(public.ManifestBody, maxStoredManifest)
+	if err != nil {
+		return nil, err
+	}
+	parcels := []*parcel{newParcel(valueKey(manifestNamespace, d.self), short.Bytes())}
+	for _, key := range providerKeys(public.Capabilities) {
+		parcels = append(parcels, newParcel(key, nil))
+	}
+	return parcels, nil
 }
 
 // providerKeys returns the keys under which tools are found: every name, and then

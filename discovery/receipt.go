@@ -94,7 +94,7 @@ func (d *Discovery) FetchReceipt(ctx context.Context, id ahp.ReceiptID) (*ahp.Re
 		limited, cancel := context.WithTimeout(ctx, searchTimeout)
 		defer cancel()
 		d.persist(limited, func(r *round) bool {
-			r.walk(pb.Message_GET_VALUE, s.key(), valueCopies, func(_ *contact, reply *pb.Message) { read(reply.GetRecord().GetValue()) })
+			r.walk(pb.Message_GET_VALUE, s.key(), copies, func(_ *contact, reply *pb.Message) { read(reply.GetRecord().GetValue()) })
 			r.run(limited, func() bool { return found != nil })
 			return found != nil
 		})

@@ -106,13 +106,6 @@ func (r *round) patienceFor(key protocol.Key) time.Duration {
 // so that the node learns whether a slow peer is dead.
 func (r *round) sendWithin(patience time.Duration, to protocol.Key, request func(context.Context) error, done func(error)) {
 	r.awaited++
-	post := func(event func()) {
-		select {
-		case r.events <- event:
-		case <-r.over:
-		case <-r.ctx.Done():
-		}
-	}
 	result := make(chan error, 1)
 	r.spawn(func() {
 		ctx, cancel := context.WithTimeout(r.ctx, patience+requestTimeout)
@@ -130,12 +123,12 @@ func (r *round) sendWithin(patience time.Duration, to protocol.Key, request func
 			if err == nil {
 				r.pace.forgive(to)
 			}
-			post(func() { r.awaited--; done(err) })
+			r.post(func() { r.awaited--; done(err) })
 			return
 		case <-time.After(patience):
 		}
 		r.pace.slow.Add(to, time.Now())
-		post(func() {
+		r.post(func() {
 			r.awaited--
 			r.gaveUp = r.gaveUp || patience > 0
 			done(errSlow)
@@ -145,10 +138,35 @@ func (r *round) sendWithin(patience time.Duration, to protocol.Key, request func
 			if err == nil {
 				r.pace.forgive(to)
 			}
-			post(func() { done(err) })
+			r.post(func() { done(err) })
 		case <-r.ctx.Done():
 		}
 	})
+}
+
+// every has run call tick once in each period.
+func (r *round) every(period time.Duration, tick func()) {
+	r.spawn(func() {
+		for {
+			select {
+			case <-time.After(period):
+				r.post(tick)
+			case <-r.over:
+				return
+			case <-r.ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+// post has run call event, unless the round is over first.
+func (r *round) post(event func()) {
+	select {
+	case r.events <- event:
+	case <-r.over:
+	case <-r.ctx.Done():
+	}
 }
 
 // run handles outcomes until none is awaited, or enough, if given, says so.

@@ -34,7 +34,6 @@ type search struct {
 	trails    []*trail
 	leads     map[protocol.Key]*lead
 	asked     int // leads from the DHT
-	confirmed int // leads from the DHT that answered and match
 	satisfied bool
 
 	locatedLeads, locatedContacts int
@@ -137,9 +136,6 @@ func (s *search) note(t *trail, info peer.AddrInfo) {
 	if slices.Contains(l.trails, t) {
 		return
 	}
-	if l.matches && len(l.trails) == 0 {
-		s.confirmed++
-	}
 	if t.word {
 		l.words++
 	}
@@ -177,9 +173,7 @@ func (s *search) ask(l *lead) {
 			return
 		}
 		l.matches = err == nil && s.judge(e)
-		if l.fruitless = !l.matches; l.matches && len(l.trails) > 0 {
-			s.confirmed++
-		}
+		l.fruitless = !l.matches
 		for _, t := range l.trails {
 			s.pursue(t)
 		}
@@ -218,19 +212,29 @@ func (s *search) judge(e *entry) bool {
 }
 
 // sufficient reports whether the search may end before all have answered: it has
-// plenty, has heard from those that the node has reason to prefer, and no word or
-// name is left that could still bring something else.
+// plenty that match as well as any still awaited, has heard from those that the node
+// has reason to prefer, and no word or name is left that could bring something else.
 func (s *search) sufficient() bool {
 	if s.enough != nil {
 		return s.satisfied
 	}
-	if s.confirmed < plenty {
-		return false
-	}
+	most := 1 // trails that name any one lead that is awaited
 	for _, l := range s.leads {
-		if l.asked && !l.matches && !l.fruitless && (l.contact || l.standing > 0) {
-			return false
+		if l.asked && !l.matches && !l.fruitless {
+			if l.contact || l.standing > 0 {
+				return false
+			}
+			most = max(most, len(l.trails))
 		}
+	}
+	asGood := 0
+	for _, l := range s.leads {
+		if l.matches && len(l.trails) >= most {
+			asGood++
+		}
+	}
+	if asGood < plenty {
+		return false
 	}
 	return !slices.ContainsFunc(s.trails, func(t *trail) bool {
 		if len(t.leads) == 0 {

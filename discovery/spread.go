@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	pb "github.com/libp2p/go-libp2p-kad-dht/pb"
 	kbucket "github.com/libp2p/go-libp2p-kbucket"
@@ -17,9 +17,8 @@ import (
 )
 
 const (
-	valueCopies    = bucketSize
-	providerCopies = 10
-	walksAtOnce    = 32
+	copies      = bucketSize // with fewer, a search's first hop would seldom reach a holder
+	walksAtOnce = 32
 )
 
 // A parcel is a record on its way into the DHT.
@@ -27,6 +26,7 @@ type parcel struct {
 	key    string
 	value  []byte // nil for a provider record
 	place  kbucket.ID
+	given  []protocol.Key
 	stored atomic.Int32 // by how many peers; the library's own puts do not say
 }
 
@@ -44,33 +44,45 @@ func (d *Discovery) spread(ctx context.Context, parcels []*parcel) {
 			count = 1
 		}
 		walks := make([]*walk, count)
+		var advances sync.WaitGroup
 		d.persist(ctx, func(r *round) bool {
 			for i := range walks {
 				walks[i] = r.walk(pb.Message_FIND_NODE, left[i*len(left)/count].key, bucketSize, nil)
 			}
+			// A silent peer holds a walk up, but not the records: half of their copies go ahead.
+			r.every(r.patience/2, func() {
+				loads, _ := allot(left, walks, copies/2, func(w *walk) bool { return w.arrived })
+				advances.Go(func() { d.deliver(ctx, loads) })
+			})
 			r.run(ctx, nil)
 			return slices.ContainsFunc(walks, func(w *walk) bool { return len(w.closest(w.target, 1)) > 0 })
 		})
-
-		loads := map[protocol.Key][]*parcel{}
-		left = slices.DeleteFunc(left, func(p *parcel) bool {
-			w := slices.MinFunc(walks, func(a, b *walk) int {
-				return bytes.Compare(kbucket.Xor(a.target, p.place), kbucket.Xor(b.target, p.place))
-			})
-			if w.key != p.key && kbucket.CommonPrefixLen(w.target, p.place) < w.reach() {
-				return false
-			}
-			copies := valueCopies
-			if p.value == nil {
-				copies = providerCopies
-			}
-			for _, c := range w.closest(p.place, copies) {
-				loads[c.key] = append(loads[c.key], p)
-			}
-			return true
-		})
+		var loads map[protocol.Key][]*parcel
+		loads, left = allot(left, walks, copies, func(*walk) bool { return true })
 		d.deliver(ctx, loads)
+		advances.Wait()
 	}
+}
+
+// allot gives each parcel to those of its n closest peers that have not been given
+// it, if a walk that is ready has found them. It also returns the other parcels.
+func allot(parcels []*parcel, walks []*walk, n int, ready func(*walk) bool) (loads map[protocol.Key][]*parcel, left []*parcel) {
+	loads = map[protocol.Key][]*parcel{}
+	for _, p := range parcels {
+		w := slices.MinFunc(walks, func(a, b *walk) int {
+			return bytes.Compare(kbucket.Xor(a.target, p.place), kbucket.Xor(b.target, p.place))
+		})
+		if !ready(w) || w.key != p.key && kbucket.CommonPrefixLen(w.target, p.place) < w.reach() {
+			left = append(left, p)
+			continue
+		}
+		for _, c := range w.closest(p.place, n) {
+			if !slices.Contains(p.given, c.key) {
+				p.given, loads[c.key] = append(p.given, c.key), append(loads[c.key], p)
+			}
+		}
+	}
+	return loads, left
 }
 
 // deliver hands each peer its load. Slow peers are waited for only while some
@@ -81,13 +93,7 @@ func (d *Discovery) deliver(ctx context.Context, loads map[protocol.Key][]*parce
 		r.sendWithin(maxPatience, to, func(ctx context.Context) error { return d.hand(ctx, to.PeerID(), load) }, func(error) {})
 	}
 	impatient := false
-	timer := time.AfterFunc(r.patience, func() {
-		select {
-		case r.events <- func() { impatient = true }:
-		case <-r.over:
-		}
-	})
-	defer timer.Stop()
+	r.every(r.patience, func() { impatient = true })
 	r.run(ctx, func() bool {
 		if !impatient {
 			return false

@@ -129,9 +129,7 @@ func (w *walk) ask(c *contact) {
 	addrs := c.addrs
 	var reply *pb.Message
 	w.send(c.key, func(ctx context.Context) (err error) {
-		if err = w.net.Connect(ctx, c.key, addrs...); err == nil {
-			reply, err = w.kad.MessageSender().SendRequest(ctx, c.key.PeerID(), pb.NewMessage(w.kind, []byte(w.key), 0))
-		}
+		reply, err = w.askDHT(ctx, c.key, addrs, pb.NewMessage(w.kind, []byte(w.key), 0))
 		if table := w.kad.RoutingTable(); err == nil {
 			table.TryAddPeer(c.key.PeerID(), true, false) // fails when its bucket is full
 		} else {
