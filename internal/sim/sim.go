@@ -1,0 +1,140 @@
+// Package sim runs real nodes on a simulated network, in virtual time.
+//
+// The nodes speak QUIC over packets that never leave the process. A round trip
+// takes 40 to 60 ms, always the same for a pair of nodes. Bandwidth is unlimited,
+// no packet is lost by chance, and computing takes no time.
+package sim
+
+import (
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/libp2p/go-libp2p"
+	"github.com/marcopolo/simnet"
+
+	"github.com/souk/souk/discovery"
+	"github.com/souk/souk/node"
+)
+
+// OpenNetwork is the name of the network that Grow's nodes are in.
+const OpenNetwork = "sim"
+
+// A Net is a simulated network. Only the test's own goroutine may add nodes to it.
+type Net struct {
+	// Nodes are in the order in which they were added.
+	Nodes []*Node
+
+	t      *testing.T
+	router simnet.VariableLatencyRouter
+	byIP   sync.Map // of *Node
+}
+
+// A Node is a real node, and its place on the simulated network.
+type Node struct {
+	*node.Node
+
+	ip       net.IP
+	dead     atomic.Bool
+	side     atomic.Int32 // of a partition
+	bytes    atomic.Int64
+	requests tally
+}
+
+// Run calls test with an empty network under testing/synctest, and then closes
+// every node.
+func Run(t *testing.T, test func(*testing.T, *Net)) {
+	synctest.Test(t, func(t *testing.T) {
+		n := &Net{t: t}
+		n.router.LatencyFunc, n.router.CloseSignal = latency, make(chan struct{})
+		var routing sync.WaitGroup
+		n.router.Start(&routing)
+		defer func() {
+			var closing sync.WaitGroup
+			for _, member := range n.Nodes {
+				closing.Go(func() { member.Close() })
+			}
+			closing.Wait()
+			close(n.router.CloseSignal)
+			routing.Wait()
+			time.Sleep(time.Minute) // some of libp2p's goroutines end only when a timer fires
+		}()
+		test(t, n)
+	})
+}
+
+// Add opens a node. It sets config's Listen and Transport, and InMemory if there is no Dir.
+func (n *Net) Add(config node.Config) *Node {
+	n.t.Helper()
+	i := len(n.Nodes) + 1
+	added := &Node{ip: net.IPv4(11, byte(i>>16), byte(i>>8), byte(i))}
+	n.byIP.Store(added.ip.String(), added)
+	config.InMemory = config.Dir == ""
+	config.Listen = []string{fmt.Sprintf("/ip4/%s/udp/7685/quic-v1", added.ip)}
+	config.Transport = libp2p.ChainOptions(n.packets(added), added.countedQUIC())
+	var err error
+	if added.Node, err = node.Open(n.t.Context(), config); err != nil {
+		n.t.Fatal(err)
+	}
+	n.Nodes = append(n.Nodes, added)
+	return added
+}
+
+// Grow adds nodes of the open network that know of no peer.
+func (n *Net) Grow(count int) {
+	n.t.Helper()
+	for range count {
+		n.Add(node.Config{Network: OpenNetwork})
+	}
+}
+
+// Settle fills every routing table, and stores what each node shares in the DHT,
+// directly. That takes a small part of the time and memory of real joins, and
+// leaves nobody connected.
+func (n *Net) Settle() {
+	n.t.Helper()
+	all := make([]*discovery.Discovery, len(n.Nodes))
+	for i, member := range n.Nodes {
+		all[i] = member.Discovery()
+	}
+	if err := discovery.Settle(all); err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+// Kill silences nodes: they run on, but no packet reaches or leaves them.
+func Kill(nodes ...*Node) {
+	for _, n := range nodes {
+		n.dead.Store(true)
+	}
+}
+
+// Revive undoes Kill.
+func Revive(nodes ...*Node) {
+	for _, n := range nodes {
+		n.dead.Store(false)
+	}
+}
+
+// Partition cuts nodes off from all the others, in place of any earlier partition.
+func (n *Net) Partition(nodes ...*Node) {
+	n.Heal()
+	for _, member := range nodes {
+		member.side.Store(1)
+	}
+}
+
+// Heal ends a partition.
+func (n *Net) Heal() {
+	for _, member := range n.Nodes {
+		member.side.Store(0)
+	}
+}
+
+// Bytes returns the size of all the packets that the node has sent and been sent,
+// with their IP and UDP headers.
+func (n *Node) Bytes() int64 { return n.bytes.Load() }
