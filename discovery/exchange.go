@@ -105,6 +105,9 @@ func (d *Discovery) fetch(l *link, held *entry) (*entry, error) {
 		return held, nil
 	}
 	m, err := openManifestOf(l.key, d.self, raw)
+	if err == nil {
+		err = d.net.CheckBinding(m.Keys)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ type Config struct {
 	// Name is what the node calls itself in its manifest.
 	Name string
 	// Network names an open network, which admits whoever knows the name. With
-	// none, the node is in a private network of its own.
+	// none, the node is where it last moved to: at first, a private network of its own.
 	Network string
 
 	// Listen is the multiaddrs to listen on; with none, every interface. A node

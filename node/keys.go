@@ -18,7 +18,7 @@ func (n *Node) ResolveKey(text string) (protocol.Key, error) {
 	if key, err := protocol.ParseKey(text); err == nil {
 		return key, nil
 	}
-	if key, ok := n.reputation.Named(text); ok {
+	if key, ok := n.Reputation().Named(text); ok {
 		return key, nil
 	}
 	own := text
@@ -42,18 +42,14 @@ func (n *Node) ResolveKey(text string) (protocol.Key, error) {
 	return protocol.Key{}, protocol.Conflict.Errorf("%q is the start of %d known keys", text, len(matches)).WithHint("give more of the key")
 }
 
-// KnownKeys returns, in order, the keys that the node trusts, is connected to, has
-// lately seen a manifest of, or has been served by.
+// KnownKeys returns, in order, the members of the node's network and the keys that it
+// trusts, is connected to, has lately seen a manifest of, or has been served by.
 func (n *Node) KnownKeys() ([]protocol.Key, error) {
-	keys, err := n.path.Providers()
-	keys = slices.Concat(keys, n.trustedKeys(), n.network.Peers(), n.discovery.Keys())
+	keys, err := n.stay.Load().path.Providers()
+	keys = slices.Concat(keys, n.stay.Load().contacts(), n.Network().Peers(), n.Discovery().Keys())
+	for _, m := range n.Network().Members() {
+		keys = append(keys, m.Key)
+	}
 	slices.SortFunc(keys, protocol.Key.Compare)
 	return slices.Compact(keys), err
-}
-
-func (n *Node) trustedKeys() (keys []protocol.Key) {
-	for _, contact := range n.reputation.Trusted() {
-		keys = append(keys, contact.Key)
-	}
-	return keys
 }

@@ -23,14 +23,15 @@ func (n *Node) Rate(ctx context.Context, id ahp.ReceiptID, score int, tags ...st
 	if err != nil {
 		return nil, err
 	}
-	rating, err := n.reputation.Rate(row, score, tags)
+	s := n.stay.Load()
+	rating, err := s.reputation.Rate(row, score, tags)
 	if err != nil {
 		return nil, err
 	}
-	if err := n.store.Update(func(tx *store.Tx) error { return n.path.Publish(tx, row) }); err != nil {
+	if err := n.store.Update(func(tx *store.Tx) error { return s.path.Publish(tx, row) }); err != nil {
 		return nil, fmt.Errorf("queue the rated receipt: %w", err)
 	}
-	if err := n.reputation.Flush(ctx, n.ratings.Publish); err != nil {
+	if err := s.reputation.Flush(ctx, s.ratings.Publish); err != nil {
 		return nil, fmt.Errorf("publish the rating: %w", err)
 	}
 	return &Rated{rating, !row.Private}, nil

@@ -26,7 +26,7 @@ const (
 func (n *Node) Receipt(ctx context.Context, id ahp.ReceiptID) (*ahp.Receipt, error) {
 	row, err := n.Ledger().Get(id)
 	if errors.Is(err, protocol.NotFound) {
-		return n.discovery.FetchReceipt(ctx, id)
+		return n.Discovery().FetchReceipt(ctx, id)
 	} else if err != nil {
 		return nil, err
 	}

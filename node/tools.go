@@ -17,15 +17,28 @@ type (
 )
 
 // Share starts to serve a tool, in place of any that has its name.
-func (n *Node) Share(t tool.Tool) error { return n.shelf.Share(t) }
+func (n *Node) Share(t tool.Tool) error {
+	return n.changeShelf(func(shelf *call.Shelf) error { return shelf.Share(t) })
+}
 
 // Unshare stops serving a tool. Calls under way run to their end.
-func (n *Node) Unshare(name string) error { return n.shelf.Unshare(name) }
+func (n *Node) Unshare(name string) error {
+	return n.changeShelf(func(shelf *call.Shelf) error { return shelf.Unshare(name) })
+}
+
+// changeShelf does not wait for a move, which may itself be waiting for the handler that asks.
+func (n *Node) changeShelf(change func(*call.Shelf) error) error {
+	if !n.moving.TryRLock() {
+		return protocol.Unavailable.Errorf("the node is moving to another network, or stopping")
+	}
+	defer n.moving.RUnlock()
+	return change(n.Shelf())
+}
 
 // Find returns the live tools that match plain words, the best first. With no
 // words it lists those of the node and its connected peers.
 func (n *Node) Find(ctx context.Context, words string) ([]discovery.Listing, error) {
-	return n.discovery.Find(ctx, words)
+	return n.Discovery().Find(ctx, words)
 }
 
 // Call calls a tool, whose name may be NAME@KEY to say whose. When it returns a
@@ -44,5 +57,5 @@ func (n *Node) Call(ctx context.Context, r Request) (*Result, error) {
 		}
 		r.Tool, r.Provider = name, provider
 	}
-	return n.path.Call(ctx, r)
+	return n.stay.Load().path.Call(ctx, r)
 }

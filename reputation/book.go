@@ -35,7 +35,8 @@ type Book struct {
 
 	editing  sync.Mutex // held by the methods that write to the store
 	circle   atomic.Pointer[circle]
-	watchers []func() // guarded by editing
+	watchers []func()                // guarded by editing
+	barred   func(protocol.Key) bool // likewise; may be nil
 
 	mu      sync.Mutex // never held while waiting for the disk
 	ratings ratings

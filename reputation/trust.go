@@ -67,10 +67,27 @@ func (c *circle) without(key protocol.Key) *circle {
 }
 
 func (b *Book) adopt(c *circle) {
-	c.voice = shareVoice(b.self, c.trusted)
+	heeded := maps.Clone(c.trusted)
+	maps.DeleteFunc(heeded, func(key protocol.Key, _ string) bool { return b.barred != nil && b.barred(key) })
+	c.voice = shareVoice(b.self, heeded)
 	b.circle.Store(c)
 	for _, watch := range b.watchers {
 		watch()
+	}
+}
+
+// Bar overrides trust in the keys that were kicked or revoked: they stay on the
+// list, with no voice. Call it again whenever barred's answers change.
+func (b *Book) Bar(barred func(protocol.Key) bool) {
+	b.editing.Lock()
+	defer b.editing.Unlock()
+	b.barred = barred
+	now := b.circle.Load()
+	for key := range now.trusted {
+		if barred(key) == (now.voice[key] > 0) {
+			b.adopt(now.without(protocol.Key{}))
+			return
+		}
 	}
 }
 
@@ -107,7 +124,7 @@ func (b *Book) Trust(key protocol.Key, name string) error {
 func (b *Book) Untrust(key protocol.Key) error {
 	b.editing.Lock()
 	defer b.editing.Unlock()
-	if !b.Trusts(key) {
+	if _, listed := b.circle.Load().trusted[key]; !listed {
 		return nil
 	}
 	if err := b.store.Update(func(tx *store.Tx) error { tx.Delete(trustPrefix + key.String()); return nil }); err != nil {
@@ -117,10 +134,11 @@ func (b *Book) Untrust(key protocol.Key) error {
 	return nil
 }
 
-// Trusts reports whether the operator trusts key.
+// Trusts reports whether the operator trusts key, and it is not barred.
 func (b *Book) Trusts(key protocol.Key) bool {
-	_, trusted := b.circle.Load().trusted[key]
-	return trusted
+	c := b.circle.Load()
+	_, trusted := c.trusted[key]
+	return trusted && c.voice[key] > 0
 }
 
 // Trusted returns the trusted keys, in order of name and then of key.

@@ -30,7 +30,7 @@ func newStreams(dial func(context.Context, protocol.Key) (wire, error)) *streams
 	return &streams{dial: dial, idle: map[protocol.Key][]*line{}, busy: map[*line]bool{}}
 }
 
-func (l *line) isStale() bool { return l.isBroken() || time.Since(l.idleSince) >= consumerIdle }
+func (l *line) isStale() bool { return l.wire.isStale() || time.Since(l.idleSince) >= consumerIdle }
 
 // take returns a line to the provider, which must be given back.
 func (s *streams) take(ctx context.Context, provider protocol.Key) (*line, error) {

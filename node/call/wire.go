@@ -25,8 +25,8 @@ type wire interface {
 	// Reset breaks the wire in both directions.
 	Reset() error
 
-	// isBroken reports whether the wire is already known to lead nowhere.
-	isBroken() bool
+	// isStale reports whether the wire should take no more calls.
+	isStale() bool
 	// reserve counts memory against the peer's budget, until release.
 	reserve(bytes int) error
 	release(bytes int)
@@ -63,11 +63,13 @@ func (p *Path) acceptPeer(s p2p.Stream) {
 // A peerWire keeps its connection from being closed to make room for others.
 type peerWire struct {
 	p2p.Stream
-	conns connmgr.ConnManager
+	conns   connmgr.ConnManager
+	network *network.Network
+	relayed bool
 }
 
 func (p *Path) newPeerWire(s p2p.Stream) peerWire {
-	w := peerWire{s, p.Network.Host().ConnManager()}
+	w := peerWire{s, p.Network.Host().ConnManager(), p.Network, network.IsRelayed(s)}
 	w.conns.Protect(s.Conn().RemotePeer(), s.ID())
 	return w
 }
@@ -82,7 +84,10 @@ func (w peerWire) Reset() error {
 	return w.Stream.Reset()
 }
 
-func (w peerWire) isBroken() bool { return w.Conn().IsClosed() }
+// isStale is also true of a relayed wire once there is a direct way.
+func (w peerWire) isStale() bool {
+	return w.Conn().IsClosed() || w.relayed && w.network.Path(network.Remote(w)) == network.Direct
+}
 
 func (w peerWire) reserve(bytes int) error {
 	return w.Scope().ReserveMemory(bytes, p2p.ReservationPriorityMedium)
@@ -115,6 +120,6 @@ func (w pipeWire) Read(p []byte) (int, error) {
 }
 
 func (w pipeWire) Reset() error    { return w.Close() }
-func (pipeWire) isBroken() bool    { return false }
+func (pipeWire) isStale() bool     { return false }
 func (pipeWire) reserve(int) error { return nil }
 func (pipeWire) release(int)       {}

@@ -40,15 +40,53 @@ func parsePeers(texts []string) ([]peer.AddrInfo, error) {
 	return peer.AddrInfosFromP2pAddrs(addrs...)
 }
 
-// reach ranks an address by how far away it works.
-func reach(addr ma.Multiaddr) int {
+// reach ranks one of the node's own addresses by how well it serves someone else.
+func (n *Network) reach(addr ma.Multiaddr) int {
 	switch {
+	case isRelayed(addr):
+		return 1
+	case slices.ContainsFunc(n.announce, addr.Equal):
+		return 4
 	case isLoopback(addr):
 		return 0
 	case manet.IsPublicAddr(addr):
-		return 2
+		return 3
 	}
-	return 1
+	return 2
+}
+
+func isRelayed(addr ma.Multiaddr) bool { return hasProtocol(addr, ma.P_CIRCUIT) }
+
+// relayOf returns the relay in an address that goes through one.
+func relayOf(addr ma.Multiaddr) (*peer.AddrInfo, bool) {
+	before, circuit := ma.SplitFunc(addr, func(c ma.Component) bool { return c.Code() == ma.P_CIRCUIT })
+	info, err := peer.AddrInfoFromP2pAddr(before)
+	return info, circuit != nil && err == nil
+}
+
+// quicTwin returns the QUIC address on the port of a plain TCP one, or nil.
+func quicTwin(addr ma.Multiaddr) ma.Multiaddr {
+	if len(addr) < 2 || addr[1].Code() != ma.P_TCP || len(addr) > 2 && addr[2].Code() != ma.P_P2P {
+		return nil
+	}
+	return ma.Join(addr[:1], ma.StringCast("/udp/"+addr[1].Value()+"/quic-v1"), addr[2:])
+}
+
+func addrTexts(addrs []ma.Multiaddr) []string {
+	texts := make([]string, len(addrs))
+	for i, addr := range addrs {
+		texts[i] = addr.String()
+	}
+	return texts
+}
+
+// readableAddrs passes over the addresses that it cannot read.
+func readableAddrs(texts []string) (addrs []ma.Multiaddr) {
+	for _, text := range texts {
+		parsed, _ := parseAddrs([]string{text})
+		addrs = append(addrs, parsed...)
+	}
+	return addrs
 }
 
 func isLoopback(addr ma.Multiaddr) bool {

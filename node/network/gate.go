@@ -8,16 +8,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/host"
 	p2p "github.com/libp2p/go-libp2p/core/network"
-	"github.com/libp2p/go-libp2p/core/peer"
-	p2pproto "github.com/libp2p/go-libp2p/core/protocol"
 
 	"github.com/souk/souk/protocol"
 )
 
-// greetingTimeout is how long a connection may stay without being admitted.
-const greetingTimeout = 10 * time.Second
+const (
+	// greetingTimeout is how long a connection may stay without being admitted.
+	greetingTimeout = 10 * time.Second
+	// maxUnadmitted is how many connections may be waiting for that at once.
+	maxUnadmitted = 256
+)
 
 // The gate holds every stream back until the greeting on its connection has
 // shown that the peer belongs on the network. libp2p's ConnectionGater cannot
@@ -26,24 +27,60 @@ type gate struct {
 	mu       sync.Mutex
 	visits   map[string]*visit    // by connection id
 	admitted map[protocol.Key]int // how many admitted connections each peer has
+	inside   int                  // admitted connections
 	watchers []func(protocol.Key, bool)
+
+	readdressed func()
+	dialledIn   bool      // a peer has reached the node directly
+	turnedAway  []refusal // the latest last
 }
 
 // A visit is one connection's way through the gate.
 type visit struct {
-	decided chan struct{} // closed once refusal is final
-	refusal error         // nil if admitted
+	conn    p2p.Conn
+	key     protocol.Key
 	timeout *time.Timer
+
+	decided chan struct{} // closed once the rest is set
+	verdict
+	circuits int // that a visitor has had; guarded by the gate
 }
 
-var errHungUp = errors.New("the connection closed before the peer was admitted")
+// A verdict is what a greeting showed.
+type verdict struct {
+	refusal error        // nil if the peer is admitted
+	inviter protocol.Key // with errVisitor: whom it may reach through this node
+
+	boot   string
+	public bool
+	skew   time.Duration
+}
+
+func (v *visit) isDecided() bool {
+	select {
+	case <-v.decided:
+		return true
+	default:
+		return false
+	}
+}
+
+func (v *visit) isAdmitted() bool { return v.isDecided() && v.refusal == nil }
+
+func (v *visit) isRelayed() bool { return isRelayed(v.conn.RemoteMultiaddr()) }
+
+var (
+	errHungUp  = errors.New("the connection closed before the peer was admitted")
+	errVisitor = errors.New("it holds an invitation, and has yet to join")
+)
 
 func (n *Network) openGate() {
-	n.gate.visits, n.gate.admitted = map[string]*visit{}, map[protocol.Key]int{}
+	n.gate.visits, n.gate.admitted, n.gate.readdressed = map[string]*visit{}, map[protocol.Key]int{}, func() {}
 	n.host.SetStreamHandler(helloProtocol, n.answerHello)
 	n.host.Network().Notify(&p2p.NotifyBundle{
 		ConnectedF: func(_ p2p.Network, conn p2p.Conn) {
 			n.visitOf(conn)
+			n.joining.Load().notice(conn)
 			if conn.Stat().Direction == p2p.DirOutbound {
 				n.spawn(func() { n.sayHello(conn) })
 			}
@@ -60,36 +97,81 @@ func (n *Network) visitOf(conn p2p.Conn) *visit {
 	defer g.mu.Unlock()
 	v := g.visits[conn.ID()]
 	if v == nil && !conn.IsClosed() {
-		v = &visit{decided: make(chan struct{})}
-		v.timeout = time.AfterFunc(greetingTimeout, func() {
-			n.decide(conn, errors.New("the peer did not greet in time"))
-			conn.Close()
+		wait := greetingTimeout
+		if len(g.visits)-g.inside >= maxUnadmitted && conn.Stat().Direction == p2p.DirInbound {
+			wait = 0
+		}
+		v = &visit{conn: conn, decided: make(chan struct{})}
+		v.key, _ = protocol.PeerKey(conn.RemotePeer())
+		v.timeout = time.AfterFunc(wait, func() {
+			if !n.decide(conn, verdict{refusal: errors.New("the peer did not greet in time")}) {
+				conn.Close()
+			}
 		})
 		g.visits[conn.ID()] = v
 	}
 	return v
 }
 
-// decide admits conn, or refuses it for a reason. The first decision stands.
-func (n *Network) decide(conn p2p.Conn, refusal error) {
+// decide gives conn its verdict, unless it has one, and reports whether it is admitted.
+func (n *Network) decide(conn p2p.Conn, said verdict) (admitted bool) {
 	v := n.visitOf(conn)
 	if v == nil {
-		return
+		return false
 	}
 	g := &n.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	select {
-	case <-v.decided:
-		return
-	default:
+	if v.isDecided() {
+		return v.refusal == nil
 	}
-	v.refusal = refusal
-	if refusal == nil {
+	// A kick that came since the greeting was judged has not seen this connection.
+	if said.refusal == nil && !n.belongs(v.key) {
+		said.refusal = protocol.Forbidden.Errorf("it is no longer on this network")
+	}
+	if v.verdict = said; v.refusal == nil {
 		v.timeout.Stop()
-		g.count(conn.RemotePeer(), +1)
+		g.dialledIn = g.dialledIn || conn.Stat().Direction == p2p.DirInbound && !v.isRelayed() && !isLoopback(conn.RemoteMultiaddr())
+		g.turnedAway = slices.DeleteFunc(g.turnedAway, func(r refusal) bool { return r.peer == v.key }) // a join starts with one
+		n.retireOthers(v)
+		g.count(v.key, +1)
 	}
 	close(v.decided)
+	return v.refusal == nil
+}
+
+// retireOthers closes the connections that a new one has outlived. libp2p would
+// go on choosing a dead one, which has more streams, until it timed out.
+func (n *Network) retireOthers(latest *visit) {
+	for _, conn := range n.host.Network().ConnsToPeer(latest.conn.RemotePeer()) {
+		switch v := n.gate.visits[conn.ID()]; {
+		case v == nil || !v.isAdmitted():
+		case v.boot != latest.boot:
+			n.spawn(func() { v.conn.Close() })
+		case time.Since(v.conn.Stat().Opened) > greetingTimeout:
+			n.spawn(func() { n.probe(v.conn) })
+		}
+	}
+}
+
+// visitsWhere returns the decided visits that match.
+func (n *Network) visitsWhere(matches func(*visit) bool) (found []*visit) {
+	n.gate.mu.Lock()
+	defer n.gate.mu.Unlock()
+	for _, v := range n.gate.visits {
+		if v.isDecided() && matches(v) {
+			found = append(found, v)
+		}
+	}
+	return found
+}
+
+// expel closes the connections of peers that no longer belong.
+func (n *Network) expel() {
+	for _, v := range n.visitsWhere(func(v *visit) bool { return v.refusal == nil && !n.belongs(v.key) }) {
+		v.conn.Close()
+		n.leave(v.conn)
+	}
 }
 
 func (n *Network) leave(conn p2p.Conn) {
@@ -102,20 +184,17 @@ func (n *Network) leave(conn p2p.Conn) {
 	}
 	delete(g.visits, conn.ID())
 	v.timeout.Stop()
-	select {
-	case <-v.decided:
-		if v.refusal == nil {
-			g.count(conn.RemotePeer(), -1)
-		}
-	default:
+	if v.isAdmitted() {
+		g.count(v.key, -1)
+	} else if !v.isDecided() {
 		v.refusal = errHungUp
 		close(v.decided)
 	}
 }
 
 // count changes a peer's number of admitted connections, and tells the watchers.
-func (g *gate) count(id peer.ID, change int) {
-	key, _ := protocol.PeerKey(id)
+func (g *gate) count(key protocol.Key, change int) {
+	g.inside += change
 	g.admitted[key] += change
 	gone := g.admitted[key] == 0
 	if gone {
@@ -168,53 +247,26 @@ func (n *Network) Peers() []protocol.Key {
 	return slices.SortedFunc(maps.Keys(n.gate.admitted), protocol.Key.Compare)
 }
 
-// Host returns the libp2p host as the node's parts and their libraries may use
-// it: no stream passes, in or out, until its peer is admitted.
-func (n *Network) Host() host.Host { return gatedHost{n.host, n} }
+// A Path is how a peer is connected.
+type Path string
 
-type gatedHost struct {
-	host.Host
-	n *Network
-}
+// The paths. A peer that is not connected has the empty one.
+const (
+	Direct  Path = "direct"
+	Relayed Path = "relayed"
+)
 
-func (h gatedHost) SetStreamHandler(id p2pproto.ID, handler p2p.StreamHandler) {
-	h.Host.SetStreamHandler(id, h.gated(handler))
-}
-
-func (h gatedHost) SetStreamHandlerMatch(id p2pproto.ID, match func(p2pproto.ID) bool, handler p2p.StreamHandler) {
-	h.Host.SetStreamHandlerMatch(id, match, h.gated(handler))
-}
-
-// gated waits rather than refuses, since GossipSub gives up on a peer whose first
-// stream fails.
-func (h gatedHost) gated(handler p2p.StreamHandler) p2p.StreamHandler {
-	return func(s p2p.Stream) {
-		if h.n.await(h.n.ctx, s.Conn()) != nil || !h.n.enter() {
-			s.Reset()
-			return
+// Path returns the best way in which a peer is connected.
+func (n *Network) Path(key protocol.Key) (path Path) {
+	conns := n.host.Network().ConnsToPeer(key.PeerID())
+	n.gate.mu.Lock()
+	defer n.gate.mu.Unlock()
+	for _, conn := range conns {
+		if v := n.gate.visits[conn.ID()]; v != nil && v.isAdmitted() {
+			if path = Relayed; !v.isRelayed() {
+				return Direct
+			}
 		}
-		defer h.n.tasks.Done()
-		handler(s)
 	}
-}
-
-func (h gatedHost) NewStream(ctx context.Context, id peer.ID, protocols ...p2pproto.ID) (p2p.Stream, error) {
-	s, err := h.Host.NewStream(ctx, id, protocols...)
-	if err != nil {
-		return nil, err
-	}
-	if err := h.n.await(ctx, s.Conn()); err != nil {
-		s.Reset()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (h gatedHost) Connect(ctx context.Context, info peer.AddrInfo) error {
-	h.Peerstore().AddAddrs(info.ID, info.Addrs, hearsayTTL)
-	conn, err := h.Network().DialPeer(ctx, info.ID)
-	if err != nil {
-		return err
-	}
-	return h.n.await(ctx, conn)
+	return path
 }

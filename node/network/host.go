@@ -10,6 +10,7 @@ import (
 	"github.com/libp2p/go-libp2p"
 	"github.com/libp2p/go-libp2p/core/control"
 	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/event"
 	"github.com/libp2p/go-libp2p/core/host"
 	p2p "github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -18,6 +19,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/security/noise"
 	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
+	"github.com/libp2p/go-libp2p/p2p/transport/websocket"
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
 
@@ -33,15 +35,18 @@ func (n *Network) newHost() (host.Host, error) {
 	options := []libp2p.Option{
 		libp2p.Identity(identity),
 		libp2p.UserAgent("souk"),
+		libp2p.EnableRelay(),
 		libp2p.NoListenAddrs,
 		libp2p.DisableMetrics(),
 		libp2p.Ping(false),
 		libp2p.ConnectionGater(connGater{loopbackOnly: n.loopbackOnly()}),
-		libp2p.DialRanker(rankAddrs),
-		libp2p.AddrsFactory(func(seen []ma.Multiaddr) []ma.Multiaddr { return slices.Concat(n.announce, seen) }),
+		libp2p.SwarmOpts(swarm.WithDialRanker(rankAddrs)),
+		libp2p.AddrsFactory(n.advertise),
 	}
 	if n.loopbackOnly() {
 		options = append(options, libp2p.MultiaddrResolver(localResolver{}))
+	} else if n.config.Transport == nil {
+		options = append(options, libp2p.EnableHolePunching())
 	}
 	if n.config.Transport != nil {
 		return libp2p.New(append(options, n.config.Transport)...)
@@ -54,6 +59,7 @@ func (n *Network) newHost() (host.Host, error) {
 		// With port reuse, a second node would silently share the first one's port.
 		libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()),
 		libp2p.Transport(quic.NewTransport),
+		libp2p.Transport(websocket.New),
 		// Not TLS, whose certificates fail between clocks that are an hour apart. QUIC
 		// has no other choice, so such a pair ends up on TCP.
 		libp2p.Security(noise.ID, noise.New),
@@ -61,19 +67,54 @@ func (n *Network) newHost() (host.Host, error) {
 	)...)
 }
 
-// rankAddrs dials TCP first on loopback and the LAN, where it moves bytes for
-// less work than QUIC and a round trip more to connect costs nothing.
+// advertise makes the node's addresses out of those that libp2p has seen.
+func (n *Network) advertise(seen []ma.Multiaddr) []ma.Multiaddr {
+	seen = slices.DeleteFunc(slices.Clone(seen), isRelayed)
+	if present := n.nearby.addrs(); present != nil {
+		// libp2p is up to a minute behind on the machine's own addresses. What it adds
+		// is the public ones at which peers saw the node.
+		seen = append(slices.DeleteFunc(seen, func(a ma.Multiaddr) bool { return !manet.IsPublicAddr(a) }), present...)
+	}
+	return slices.Concat(n.announce, seen, n.relays.addrs())
+}
+
+// readdress makes libp2p ask for the node's addresses now, and tell its peers.
+func (n *Network) readdress() {
+	if emitter, err := n.host.EventBus().Emitter(new(event.EvtAutoRelayAddrsUpdated)); err == nil {
+		emitter.Emit(event.EvtAutoRelayAddrsUpdated{})
+		emitter.Close()
+	}
+	n.gate.mu.Lock()
+	changed := n.gate.readdressed
+	n.gate.mu.Unlock()
+	changed()
+}
+
+// WatchAddrs calls watch, which must not block, when Addrs or Binding has changed.
+func (n *Network) WatchAddrs(watch func()) {
+	n.gate.mu.Lock()
+	defer n.gate.mu.Unlock()
+	n.gate.readdressed = watch
+}
+
+// rankAddrs dials TCP first on loopback and the LAN, where it moves bytes for less
+// work than QUIC and a round trip more to connect costs nothing. Relays come last.
 func rankAddrs(addrs []ma.Multiaddr) []p2p.AddrDelay {
-	const headStart = 30 * time.Millisecond
+	const headStart, relayDelay = 30 * time.Millisecond, 250 * time.Millisecond
 	nearTCP := func(a ma.Multiaddr) bool {
 		return len(a) == 2 && hasProtocol(a, ma.P_TCP) && manet.IsPrivateAddr(a)
 	}
+	anyNear := slices.ContainsFunc(addrs, nearTCP)
+	anyDirect := slices.ContainsFunc(addrs, func(a ma.Multiaddr) bool { return !isRelayed(a) })
 	ranked := swarm.DefaultDialRanker(addrs)
-	if slices.ContainsFunc(addrs, nearTCP) {
-		for i, r := range ranked {
-			if ranked[i].Delay += headStart; nearTCP(r.Addr) {
-				ranked[i].Delay = 0
-			}
+	for i, r := range ranked {
+		switch {
+		case nearTCP(r.Addr):
+			ranked[i].Delay = 0
+		case isRelayed(r.Addr) && anyDirect:
+			ranked[i].Delay = max(r.Delay, relayDelay)
+		case anyNear:
+			ranked[i].Delay += headStart
 		}
 	}
 	return ranked
@@ -87,7 +128,7 @@ type connGater struct{ loopbackOnly bool }
 func (connGater) InterceptPeerDial(peer.ID) bool { return true }
 
 func (g connGater) InterceptAddrDial(_ peer.ID, addr ma.Multiaddr) bool {
-	return !g.loopbackOnly || isLoopback(addr)
+	return !g.loopbackOnly || isLoopback(addr) // a relay's address starts with the relay's
 }
 
 func (connGater) InterceptAccept(p2p.ConnMultiaddrs) bool { return true }

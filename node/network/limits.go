@@ -5,15 +5,18 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p"
+	p2pproto "github.com/libp2p/go-libp2p/core/protocol"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
 	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
+	circuit "github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/proto"
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/relay"
 	"github.com/libp2p/go-libp2p/x/rate"
 )
 
 // Limits on connections. libp2p's own depend on the machine's size, and on a
 // small one refuse connections before any idle one is closed.
 const (
-	connsKept    = 128 // idle connections are closed down to this many
+	connsKept    = 128 // connections with no call open are closed down to this many
 	connsTrimmed = 192 // once there are more than this
 	maxConns     = 512
 
@@ -38,6 +41,11 @@ func resourceLimits() (libp2p.Option, error) {
 		}
 	}
 	limits := rcmgr.PartialLimitConfig{
+		// The relay's own limits are sized for brief, thin circuits.
+		Service:             map[string]rcmgr.ResourceLimits{relay.ServiceName: room(0, 4096, 512<<20)},
+		ServicePeer:         map[string]rcmgr.ResourceLimits{relay.ServiceName: room(0, MaxStreams, 128<<20)},
+		Protocol:            map[p2pproto.ID]rcmgr.ResourceLimits{circuit.ProtoIDv2Hop: room(0, 4096, 512<<20), circuit.ProtoIDv2Stop: room(0, 4096, 512<<20)},
+		ProtocolPeer:        map[p2pproto.ID]rcmgr.ResourceLimits{circuit.ProtoIDv2Hop: room(0, MaxStreams, 128<<20), circuit.ProtoIDv2Stop: room(0, MaxStreams, 128<<20)},
 		System:              room(maxConns, 8192, 1<<30),
 		Transient:           room(maxConns/2, 2048, 256<<20),
 		ProtocolDefault:     room(0, 4096, 512<<20),

@@ -76,7 +76,7 @@ func (n *Network) listenOnFirst(addr ma.Multiaddr, ports []string) (_ string, er
 			continue
 		}
 		for _, got := range swarm.ListenAddresses() {
-			if !slices.ContainsFunc(known, got.Equal) {
+			if !isRelayed(got) && !slices.ContainsFunc(known, got.Equal) {
 				port = portOf(got)
 			}
 		}

@@ -5,12 +5,13 @@ package network
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/libp2p/go-libp2p"
 	"github.com/libp2p/go-libp2p/core/host"
@@ -19,6 +20,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
 )
 
@@ -28,7 +30,7 @@ const MaxName = 128
 // Config says which network a node is in and how it is reached.
 type Config struct {
 	// Name names an open network, which admits whoever knows it. With no name
-	// the node is in a private network, of which it is the only member.
+	// the node is where it last moved to: at first, a private network of its own.
 	Name string
 
 	// Listen is the multiaddrs to listen on. With none, the node listens on every
@@ -78,9 +80,18 @@ type Network struct {
 	log   *slog.Logger
 	self  protocol.Key
 
+	place   Place // never changes: a move opens the network afresh
+	members members
+	keys    keys
+	spread  func(context.Context, RecordKind, []byte) error
+
 	host    host.Host // not gated
 	gate    gate
-	dialing dialing
+	kept    kept
+	relays  relays
+	nearby  nearby
+	joining atomic.Pointer[joining]
+	boot    string // tells this start from others
 
 	ctx     context.Context // ends at Close
 	stop    context.CancelFunc
@@ -96,31 +107,43 @@ func Open(config Config, st *store.Store, log *slog.Logger) (*Network, error) {
 		return nil, err
 	}
 	n := &Network{config: config, settings: parsed, store: st, log: log, self: st.Signer().Key()}
+	n.boot = ahp.NewNonce()
+	if err := cmp.Or(n.loadPlace(), n.loadKeys()); err != nil {
+		return nil, err
+	}
 	if n.host, err = n.newHost(); err != nil {
 		return nil, fmt.Errorf("start libp2p: %w", err)
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
-	n.dialing.init()
+	n.kept.init()
 	n.openGate()
+	n.host.SetStreamHandler(joinProtocol, n.answerJoin)
+	if err := n.openRelay(); err != nil {
+		n.Close()
+		return nil, fmt.Errorf("start the relay: %w", err)
+	}
 	return n, nil
 }
 
-// Start listens, and begins to dial the configured peers. It gives them a moment
-// to answer, but peers that are down do not hold it up.
+// Start listens, and begins to dial the configured and remembered peers. It gives
+// them a moment to answer, but peers that are down do not hold it up.
 func (n *Network) Start(ctx context.Context) error {
 	if err := n.startListening(); err != nil {
 		return err
 	}
-	n.startDialing(ctx)
-	return nil
+	n.spawn(n.keepRelays)
+	n.startNearby()
+	return n.startDialing(ctx)
 }
 
 // Close ends every connection, and returns when all handlers have returned.
 func (n *Network) Close() error {
+	n.remember()
 	n.tasksMu.Lock()
 	n.stop()
 	n.tasksMu.Unlock()
-	err := n.host.Close()
+	n.stopNearby()
+	err := errors.Join(n.relays.close(), n.host.Close())
 	n.tasks.Wait()
 	return err
 }
@@ -149,26 +172,6 @@ func (n *Network) spawn(task func()) {
 // Self returns the node's key.
 func (n *Network) Self() protocol.Key { return n.self }
 
-// Name returns the name of an open network, and "" for a private one.
-func (n *Network) Name() string { return n.config.Name }
-
-// IsOpen reports whether the network admits whoever knows its name.
-func (n *Network) IsOpen() bool { return n.config.Name != "" }
-
-// ID tells this network from every other. Records that belong to one network
-// are stored under it, so that they never cross into another.
-func (n *Network) ID() string {
-	id := protocol.Derive("private network", n.self.String())
-	if n.IsOpen() {
-		id = protocol.Derive("open network", n.config.Name)
-	}
-	return hex.EncodeToString(id[:16])
-}
-
-// IsMember reports whether key is a member of the node's private network. An
-// open network has no members: being on it earns nothing.
-func (n *Network) IsMember(key protocol.Key) bool { return !n.IsOpen() && key == n.self }
-
 // Addrs returns the addresses at which the node may be reached, with no /p2p/.
 func (n *Network) Addrs() []ma.Multiaddr { return n.host.Addrs() }
 
@@ -177,7 +180,7 @@ func (n *Network) Addrs() []ma.Multiaddr { return n.host.Addrs() }
 func (n *Network) DialAddrs() []string {
 	addrs := slices.Clone(n.Addrs())
 	slices.SortStableFunc(addrs, func(a, b ma.Multiaddr) int {
-		return cmp.Or(cmp.Compare(reach(b), reach(a)), strings.Compare(a.String(), b.String()))
+		return cmp.Or(cmp.Compare(n.reach(b), n.reach(a)), strings.Compare(a.String(), b.String()))
 	})
 	texts := make([]string, len(addrs))
 	for i, addr := range addrs {
@@ -191,3 +194,6 @@ func Remote(s p2p.Stream) protocol.Key {
 	key, _ := protocol.PeerKey(s.Conn().RemotePeer()) // the gate admits no other kind of key
 	return key
 }
+
+// IsRelayed reports whether a stream goes through a relay.
+func IsRelayed(s p2p.Stream) bool { return isRelayed(s.Conn().RemoteMultiaddr()) }

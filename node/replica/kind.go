@@ -46,6 +46,9 @@ type Kind struct {
 type Limits struct {
 	Favoured, PerFavoured  int // of all authors with a voice, and of each
 	Strangers, PerStranger int // of all the others, and of each
+
+	// Permanent records are never evicted: past a limit, it is the new one that is refused.
+	Permanent bool
 }
 
 func (l Limits) orDefaults() Limits {
@@ -54,6 +57,7 @@ func (l Limits) orDefaults() Limits {
 		PerFavoured: cmp.Or(l.PerFavoured, 10_000),
 		Strangers:   cmp.Or(l.Strangers, 4096),
 		PerStranger: cmp.Or(l.PerStranger, 512),
+		Permanent:   l.Permanent,
 	}
 }
 

@@ -164,6 +164,11 @@ func (s *Set) takeVerified(o *offer, c *changes) {
 		c.pass(e.id, passing{})
 		return
 	}
+	if rival == nil && s.space.Permanent && e.author != s.r.net.Self() && !s.space.hasRoom(e) {
+		o.refusal = errNoRoom(s, e)
+		c.pass(e.id, s.unwanted(e))
+		return
+	}
 	s.arrivals++
 	e.arrival = s.arrivals
 	c.put(e, o.raw)
@@ -173,8 +178,12 @@ func (s *Set) takeVerified(o *offer, c *changes) {
 	}
 	s.shelve(e, c)
 	if o.added = s.held[e.id] != nil; !o.added {
-		o.refusal = protocol.Limit.Errorf("%s: there is no room for more records by %s", s.kind.Name, e.author)
+		o.refusal = errNoRoom(s, e)
 	}
+}
+
+func errNoRoom(s *Set, e *entry) error {
+	return protocol.Limit.Errorf("%s: there is no room for more records by %s", s.kind.Name, e.author)
 }
 
 func (s *Set) hold(e *entry) {
@@ -189,13 +198,17 @@ func (s *Set) shelve(e *entry, c *changes) {
 		return
 	}
 	s.space.add(e)
-	if evicted := s.space.excess(e.author); evicted != nil {
-		var why passing
-		if !s.space.shelves[evicted.author].favoured {
-			why.Stranger = evicted.author
-		}
-		s.drop(evicted, why, c)
+	if evicted := s.space.excess(e.author); evicted != nil && !s.space.Permanent {
+		s.drop(evicted, s.unwanted(evicted), c)
 	}
+}
+
+// unwanted notes a record that there is no room for, unless its author gains a voice.
+func (s *Set) unwanted(e *entry) (why passing) {
+	if !s.kind.Favoured(e.author) {
+		why.Stranger = e.author
+	}
+	return why
 }
 
 func (s *Set) drop(e *entry, why passing, c *changes) {

@@ -100,6 +100,16 @@ func (s *space) excess(author protocol.Key) *entry {
 	return nil
 }
 
+// hasRoom reports whether an entry would fit without another being evicted.
+func (s *space) hasRoom(e *entry) bool {
+	s.add(e)
+	defer s.remove(e)
+	if sh := s.shelves[e.author]; sh.favoured {
+		return len(sh.entries) <= s.PerFavoured && s.used <= s.Favoured
+	}
+	return s.excess(e.author) == nil
+}
+
 // misplaced returns the entries whose authors have gained or lost their voice.
 func (s *space) misplaced() (entries []*entry) {
 	for author, sh := range s.shelves {

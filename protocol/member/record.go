@@ -149,7 +149,8 @@ func (c *Charter) openRecord(wire wireRecord) (_ *Record, err error) {
 			issuer = r.authority.Certificate.Role
 		}
 	}
-	if !issuer.Governs(over) {
+	// Only the founder's kick of an admin lists anything, and so may be large.
+	if !issuer.Governs(over) || issuer < Founder && len(r.signed.Bytes()) > 1<<10 {
 		return nil, protocol.Forbidden.Errorf("%s has no authority for this record", r.Issuer().Short())
 	}
 	return r, nil

@@ -1,0 +1,153 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/member"
+)
+
+// meetTimeout is how long a node that has joined waits to be connected to its inviter.
+const meetTimeout = 10 * time.Second
+
+// JoinOptions are the consents that joining may need, and what to do if it takes long.
+type JoinOptions struct {
+	// ShareTools agrees to show the new network the tools that are meant for the whole
+	// of this one. In an open network, those that are only for members are unshared.
+	ShareTools bool
+	// Leave agrees to leave a private network that has other members.
+	Leave bool
+	// Waiting is called once if the inviter cannot be reached. Join then goes on trying
+	// until ctx ends, and the inviter may instead Dial one of addrs. With no Waiting,
+	// Join fails.
+	Waiting func(why error, addrs []string)
+}
+
+// Join moves the node to the network of an invitation, and returns when it is there.
+// If the invitation is refused, the node is as it was. It is safe to repeat.
+//
+// A move cancels the calls under way. The key, the ledger and trust come along, and
+// Config.Network and Config.Peers no longer apply. Joining an open network trusts
+// the inviter.
+func (n *Node) Join(ctx context.Context, text string, options JoinOptions) error {
+	token, err := member.ParseToken(text)
+	if err != nil {
+		return err
+	}
+	from := n.stay.Load()
+	consents := func() error { return from.checkConsents(token, options) }
+	if err := consents(); err != nil {
+		return err
+	}
+	var waiting func(error)
+	if options.Waiting != nil {
+		waiting = func(why error) { options.Waiting(why, from.network.DialAddrs()) }
+	}
+	place, err := from.network.Join(ctx, token, waiting)
+	if err == nil {
+		err = n.move(ctx, from, place, consents) // a tool may have been shared while it waited
+	}
+	if err == nil && token.Name != "" {
+		err = n.Reputation().Trust(token.Inviter, "")
+	}
+	if err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(meetTimeout); !n.Network().IsConnected(token.Inviter) && time.Now().Before(deadline) && ctx.Err() == nil; {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return nil
+}
+
+func (s *stay) checkConsents(token member.Token, options JoinOptions) error {
+	if token.Network.String() == s.network.ID() {
+		return nil
+	}
+	if !options.Leave && s.network.HasOtherMembers() {
+		return protocol.Conflict.Errorf("joining would take this node out of its private network, which has other members").
+			WithHint("add --leave to go all the same; if this is its founder, first invite an admin to carry on")
+	}
+	var exposed []string
+	for _, shared := range s.shelf.Tools() {
+		if len(shared.To) == 0 {
+			exposed = append(exposed, shared.Name)
+		}
+	}
+	if len(exposed) > 0 && !options.ShareTools {
+		return protocol.Conflict.Errorf("joining would show another network the tools that this node shares: %s",
+			protocol.Printable(strings.Join(exposed, ", "), 300)).WithHint("add --share-tools to bring them along, or unshare them first")
+	}
+	return nil
+}
+
+// Fork moves the node to a new private network that it founds. This one's members,
+// less those named, may Follow it there.
+func (n *Node) Fork(ctx context.Context, without ...protocol.Key) error {
+	from := n.stay.Load()
+	place, err := from.network.Fork(without...)
+	if err != nil {
+		return err
+	}
+	return n.move(ctx, from, place, nil)
+}
+
+// Follow moves the node to the fork that a member founded.
+func (n *Node) Follow(ctx context.Context, founder protocol.Key) error {
+	from := n.stay.Load()
+	place, err := from.network.Follow(ctx, founder)
+	if err != nil {
+		return err
+	}
+	return n.move(ctx, from, place, nil)
+}
+
+// Leave moves the node to a new private network of its own. Its old one can invite
+// it back.
+func (n *Node) Leave(ctx context.Context) error {
+	place, err := network.Found(n.store.Signer())
+	if err != nil {
+		return err
+	}
+	return n.move(ctx, n.stay.Load(), place, nil)
+}
+
+// move ends one stay and begins another, with the same tools, if allowed agrees.
+func (n *Node) move(ctx context.Context, from *stay, to network.Place, allowed func() error) error {
+	if to.ID().String() == from.network.ID() {
+		return nil
+	}
+	n.moving.Lock()
+	defer n.moving.Unlock()
+	if n.closed || n.stay.Load() != from {
+		return protocol.Conflict.Errorf("the node has closed, or moved elsewhere, meanwhile")
+	}
+	if allowed != nil {
+		if err := allowed(); err != nil {
+			return err
+		}
+	}
+	if err := to.Settle(n.store); err != nil {
+		return fmt.Errorf("record the move: %w", err)
+	}
+	tools := from.shelf.Tools()
+	closing := from.close()
+	n.config.Network, n.config.Peers = "", nil
+	// Having come this far, the move is finished even if its caller has gone.
+	err := n.begin(context.WithoutCancel(ctx), func(s *stay) error {
+		for _, shared := range tools {
+			if err := s.shelf.Share(shared.Tool); err != nil {
+				n.log.Warn("a tool is not shared in the new network", "tool", shared.Name, "error", err)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("the node has moved, but must be started again: %w", errors.Join(err, closing))
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package network
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/member"
+	"github.com/souk/souk/store"
+)
+
+const (
+	placeKey = "/network/place"
+	// sharedPrefix, with a network's id, is there while it has other members. That
+	// must be known without loading its records.
+	sharedPrefix = "/network/shared/"
+)
+
+// A Place is a network that a node is in, or is ready to move to.
+type Place struct {
+	name        string          // of an open network
+	charter     *member.Charter // of a private one
+	certificate *member.Record  // the node's own, unless the charter names it
+	peers       map[protocol.Key]keptPeer
+}
+
+type storedPlace struct {
+	Name        string         `json:"name,omitempty"`
+	Charter     jsontext.Value `json:"charter,omitzero"`
+	Certificate jsontext.Value `json:"certificate,omitzero"`
+}
+
+// ID tells the network from every other.
+func (p Place) ID() member.ID {
+	if p.charter == nil {
+		return member.OpenID(p.name)
+	}
+	return p.charter.ID()
+}
+
+// Settle makes the place where the node is from its next Open on.
+func (p Place) Settle(st *store.Store) error {
+	stored := storedPlace{Name: p.name}
+	if p.charter != nil {
+		stored.Charter = p.charter.Bytes()
+	}
+	if p.certificate != nil {
+		stored.Certificate = p.certificate.Bytes()
+	}
+	return st.Update(func(tx *store.Tx) error {
+		// Invitations are good only for the stay in which they were made.
+		tx.DeletePrefix(invitationPrefix)
+		if p.charter != nil && (p.charter.Size() > 1 || p.certificate != nil) {
+			tx.Put(sharedPrefix+p.ID().String(), nil)
+		}
+		for key, peer := range p.peers {
+			if err := tx.Save(peerPrefix(p.ID())+key.String(), peer); err != nil {
+				return err
+			}
+		}
+		return tx.Save(placeKey, stored)
+	})
+}
+
+func (s storedPlace) open() (p Place, err error) {
+	if p.name = s.Name; s.Name != "" {
+		return p, nil
+	}
+	if p.charter, err = member.OpenCharter(s.Charter); err == nil && s.Certificate != nil {
+		p.certificate, err = p.charter.OpenRecord(s.Certificate)
+	}
+	return p, err
+}
+
+// Found returns a new private network, with the signer as its only member.
+func Found(signer *protocol.Signer) (Place, error) {
+	charter, err := member.SignCharter(signer, member.CharterBody{Founder: signer.Key(), Nonce: ahp.NewNonce()})
+	return Place{charter: charter}, err
+}
+
+func (n *Network) loadPlace() error {
+	stored, found, err := store.Load[storedPlace](n.store, placeKey)
+	if found {
+		n.place, err = stored.open()
+	} else if err == nil {
+		if n.place, err = Found(n.store.Signer()); err == nil {
+			err = n.place.Settle(n.store)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("read which network the node is in: %w", err)
+	}
+	if n.config.Name != "" {
+		if _, shared, err := n.store.Get(sharedPrefix + n.place.ID().String()); err != nil {
+			return err
+		} else if shared {
+			return protocol.Conflict.Errorf("this node is in a private network with other members, so it will not start in %q", n.config.Name).
+				WithHint("leave out the network's name to stay; to go, first run `souk network leave`")
+		}
+		n.place = Place{name: n.config.Name}
+	}
+	n.members.init(n.place)
+	return nil
+}
+
+// Name returns the name of an open network, and "" for a private one.
+func (n *Network) Name() string { return n.place.name }
+
+// IsOpen reports whether the network admits whoever knows its name.
+func (n *Network) IsOpen() bool { return n.place.charter == nil }
+
+// ID tells this network from every other. Records that belong to one network
+// are stored under it, so that they never cross into another.
+func (n *Network) ID() string { return n.place.ID().String() }
+
+// placeOfFork returns a fork of this network, with the peers that may come too.
+func (n *Network) placeOfFork(charter *member.Charter) Place {
+	p := Place{charter: charter, peers: map[protocol.Key]keptPeer{}}
+	for _, key := range slices.Concat([]protocol.Key{charter.Founder}, n.kept.keys(), n.Peers()) {
+		if key != n.self && charter.Role(key) != member.None && len(p.peers) < maxKept {
+			p.peers[key] = keptPeer{Addrs: n.addrsOf(key)}
+		}
+	}
+	return p
+}
