@@ -66,15 +66,16 @@ func (n *Network) belongs(key protocol.Key) bool {
 
 // A Member is a key that is in a private network, or was until it was kicked or revoked.
 type Member struct {
-	Key    protocol.Key
-	Role   member.Role
-	Kicked bool
+	Key     protocol.Key
+	Role    member.Role
+	Kicked  bool // or revoked
+	Revoked bool
 }
 
 // Members returns those of the node's private network in order of key, itself among them.
 func (n *Network) Members() (all []Member) {
 	for _, key := range withRoster(n, (*member.Roster).Keys) {
-		all = append(all, Member{Key: key, Role: n.Role(key), Kicked: n.IsBarred(key)})
+		all = append(all, Member{Key: key, Role: n.Role(key), Kicked: n.IsBarred(key), Revoked: n.keys.isRevoked(key)})
 	}
 	return all
 }
