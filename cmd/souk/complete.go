@@ -42,7 +42,7 @@ func completeFrom[Request, Response any](c *cli, command *cobra.Command, op api.
 func (c *cli) completeTools(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 	return completeFrom(c, command, api.Find, func(found api.Found) (names []string) {
 		for _, l := range found.Tools {
-			if !l.Own && !l.Trusted {
+			if !l.Own && !l.Trusted && !l.Member {
 				l.Tool += "@" + l.Provider.Short()
 			}
 			names = append(names, cobra.CompletionWithDesc(l.Tool, protocol.Printable(l.About, 60)))

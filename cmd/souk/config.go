@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/cobra"
@@ -16,16 +17,25 @@ import (
 func (c *cli) config() *cobra.Command {
 	show := func(*cobra.Command, []string) error { return c.showConfig() }
 	set := func(command *cobra.Command, args []string) error {
+		status, absent := control.Do(command.Context(), c.dir, api.Status, api.None{})
+		var from, to string
 		err := config.EditSettings(c.dir, func(s *config.Settings) error {
+			from = s.Network
 			if err := cmp.Or(s.Set(args[0], args[1:]), s.Check()); err != nil {
 				return misuse{err}
+			}
+			if to = s.Network; to != from {
+				return checkMove(status.Place, to)
 			}
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		if _, err := control.Do(command.Context(), c.dir, api.Status, api.None{}); err == nil {
+		if stored, _ := config.Load(c.dir); to != from && to != "" && len(stored.ForAll(true)) > 0 {
+			c.note("From its next start, the node shows these public tools to %q: %s.", to, strings.Join(stored.ForAll(true), ", "))
+		}
+		if absent == nil {
 			c.note("The running node takes this up when you restart it: souk up --detach")
 		}
 		if c.json {

@@ -15,8 +15,8 @@ import (
 func (c *cli) demo() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch three nodes share, find, call and rate a tool",
-		Long: `Run three real nodes through the whole story, showing each command. They listen
+		Short: "Watch real nodes share, find, call and rate a tool",
+		Long: `Run real nodes through the whole story, showing each command. They listen
 only on loopback, leave your own node alone, and are removed at the end.`,
 		Args: takes(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {

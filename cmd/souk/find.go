@@ -30,7 +30,7 @@ With no words, list the tools of this node and its connected peers.`,
 				if len(found.Suggestions) > 0 {
 					c.note("hint: %s", didYouMean(found.Suggestions))
 				} else if found.Peers == 0 {
-					c.note("hint: this node has no peers; `souk status` says why")
+					c.note("hint: this node has no peers; `souk doctor` says why")
 				}
 			}
 			return c.show(found.Tools, func() { printListings(found.Tools) })
@@ -47,8 +47,12 @@ func printListings(listings []api.Listing) {
 		provider, price := called(api.Who{Key: l.Provider, Name: l.Name}), "free"
 		if l.Own {
 			provider += " (you)"
+		} else if l.Trusted && l.Member {
+			provider += " (member, trusted)"
 		} else if l.Trusted {
 			provider += " (trusted)"
+		} else if l.Member {
+			provider += " (member)"
 		}
 		if l.Price > 0 {
 			price = l.Price.String() + " sat"

@@ -67,8 +67,9 @@ See it all happen:  souk demo`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Every day:", []*cobra.Command{c.share(), c.find(), c.call(), c.rate()}},
-		{"Your node:", []*cobra.Command{c.up(), c.down(), c.status(), c.shares(), c.unshare(), c.logs(), c.config()}},
+		{"Every day:", []*cobra.Command{c.share(), c.invite(), c.join(), c.find(), c.call(), c.rate()}},
+		{"Your node:", []*cobra.Command{c.up(), c.down(), c.status(), c.doctor(), c.shares(), c.unshare(), c.logs(), c.config(), c.key()}},
+		{"Your network:", []*cobra.Command{c.members(), c.kick(), c.connect(), c.network()}},
 		{"Receipts:", []*cobra.Command{c.ledger(), c.receipt(), c.verify()}},
 		{"Trust:", []*cobra.Command{c.standing(), c.trust(), c.untrust()}},
 		{"More:", []*cobra.Command{c.demo(), c.version()}},

@@ -109,6 +109,17 @@ func signed(standing float64) string {
 	return fmt.Sprintf("%+.3f", standing)
 }
 
+// A sheet is labels, each with its values beside it.
+type sheet [][]string
+
+func (s *sheet) add(label string, values ...string) {
+	for _, value := range values {
+		*s, label = append(*s, []string{label, value}), ""
+	}
+}
+
+func (s sheet) print() { printTable(os.Stdout, s) }
+
 // printTable lines up columns by the width that their text takes on a terminal.
 func printTable(w io.Writer, rows [][]string) {
 	widths := make([]int, len(rows[0]))

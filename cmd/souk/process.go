@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -96,12 +97,21 @@ func (c *cli) spawn(ctx context.Context, args []string) (status api.NodeStatus, 
 	var problem protocol.Problem
 	value, err := jsontext.NewDecoder(printed).ReadValue()
 	if err == nil && json.Unmarshal(value, &problem) == nil && problem.Type == "" {
-		return status, json.Unmarshal(value, &status)
+		err = json.Unmarshal(value, &status)
+		c.noteCarried(status)
+		return status, err
 	}
 	if ended := child.Wait(); problem.Type == "" {
 		return status, protocol.Internal.Errorf("the node ended while starting: %v", ended).WithHint("see %s", crashes.Name())
 	}
 	return status, &problem
+}
+
+// noteCarried says which tools a node that has just started took to another network.
+func (c *cli) noteCarried(status api.NodeStatus) {
+	if len(status.Carried) > 0 && (status.Open || status.Others() > 0) {
+		c.note("The node has moved to %s, which now sees your tools: %s.", describePlace(status.Place), strings.Join(status.Carried, ", "))
+	}
 }
 
 // stopNode returns when the node has let go of its folder.

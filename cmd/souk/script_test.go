@@ -26,6 +26,7 @@ import (
 	"github.com/souk/souk/internal/api"
 	"github.com/souk/souk/internal/config"
 	"github.com/souk/souk/internal/front/control"
+	"github.com/souk/souk/store"
 )
 
 // TestMain puts the test binary on the PATH as souk, so every node is a real process.
@@ -48,6 +49,7 @@ func needsUnixTools(t *testing.T) {
 //	json PATH [REGEXP]   the JSON on standard output has this member, such as 0.tool, and all of it matches
 //	keep VAR PATH        put that member in a variable
 //	mode OCTAL FILE...   the files have these permissions
+//	hold DIR             open a node's folder as a program would that has a node inside it
 //	service VAR          start an HTTP service that describes each request, and put its URL in a variable
 func TestScripts(t *testing.T) {
 	needsUnixTools(t)
@@ -64,6 +66,14 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"on": on, "exits": exits, "until": until, "json": hasMember, "keep": keep, "mode": hasMode, "service": service,
+			"hold": hold,
+		},
+		// [mount] says that a mount namespace can be made. In CI it must.
+		Condition: func(name string) (bool, error) {
+			if name != "mount" {
+				return false, fmt.Errorf("there is no condition %q", name)
+			}
+			return os.Getenv("CI") == "true" || exec.Command("unshare", "--mount", "true").Run() == nil, nil
 		},
 	})
 }
@@ -127,9 +137,9 @@ func until(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Fatalf("the output never matched")
 }
 
-// member returns part of the JSON on standard output: a string as its text,
+// jsonAt returns part of the JSON on standard output: a string as its text,
 // anything else as compact JSON. The path "." is the whole.
-func member(ts *testscript.TestScript, path string) (text string, found bool) {
+func jsonAt(ts *testscript.TestScript, path string) (text string, found bool) {
 	var value jsontext.Value
 	ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &value))
 	for step := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
@@ -151,7 +161,7 @@ func member(ts *testscript.TestScript, path string) (text string, found bool) {
 }
 
 func hasMember(ts *testscript.TestScript, negated bool, args []string) {
-	text, found := member(ts, args[0])
+	text, found := jsonAt(ts, args[0])
 	matches := found && (len(args) == 1 || regexp.MustCompile("(?s)^(?:"+args[1]+")$").MatchString(text))
 	if matches == negated {
 		ts.Fatalf("%s is %s", args[0], cmp.Or(text, "empty or absent"))
@@ -159,7 +169,7 @@ func hasMember(ts *testscript.TestScript, negated bool, args []string) {
 }
 
 func keep(ts *testscript.TestScript, _ bool, args []string) {
-	text, found := member(ts, args[1])
+	text, found := jsonAt(ts, args[1])
 	if !found {
 		ts.Fatalf("there is no %s", args[1])
 	}
@@ -173,6 +183,12 @@ func hasMode(ts *testscript.TestScript, _ bool, args []string) {
 			ts.Fatalf("%s is %v", path, info.Mode())
 		}
 	}
+}
+
+func hold(ts *testscript.TestScript, _ bool, args []string) {
+	folder, err := store.Open(ts.MkAbs(args[0]), store.Options{})
+	ts.Check(err)
+	ts.Defer(func() { folder.Close() })
 }
 
 func service(ts *testscript.TestScript, _ bool, args []string) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -27,33 +26,24 @@ func (c *cli) status() *cobra.Command {
 
 func (c *cli) showStatus(s api.NodeStatus) error {
 	return c.show(s, func() {
-		var rows [][]string
-		add := func(label string, values ...string) {
-			for _, value := range values {
-				rows, label = append(rows, []string{label, value}), ""
-			}
-		}
+		var sheet sheet
 		if s.Name != "" {
-			add("Name", s.Name)
+			sheet.add("Name", s.Name)
 		}
-		add("Key", s.Key.String())
-		if s.Open {
-			add("Network", s.Network+" (open)")
-		} else {
-			add("Network", "private, with this node alone; `souk up --network NAME` joins an open one")
-		}
-		add("Addresses", s.Addrs...)
+		sheet.add("Key", s.Key.String())
+		sheet.addPlace(s.Place)
+		sheet.add("Addresses", s.Addrs...)
 		peers := []string{fmt.Sprint(len(s.Peers))}
-		if s.Open && len(s.Peers) == 0 && len(s.Troubles) == 0 {
-			peers[0] = "none yet; give another node one of the addresses above with --peer, or this one theirs"
+		if len(s.Peers) == 0 && (s.Open || s.Others() > 0) {
+			peers[0] = "none yet; `souk doctor` looks for the reason"
 		}
 		for _, peer := range s.Peers {
 			peers = append(peers, fmt.Sprintf("%s (%s)", called(peer.Who), peer.Path))
 		}
-		add("Peers", peers...)
-		add("Sharing", plural(s.Tools, "tool"))
-		add("Process", fmt.Sprint(s.PID))
-		add("Trouble", s.Troubles...)
-		printTable(os.Stdout, rows)
+		sheet.add("Peers", peers...)
+		sheet.add("Sharing", plural(s.Tools, "tool"))
+		sheet.add("Process", fmt.Sprint(s.PID))
+		sheet.add("Trouble", s.Troubles...)
+		sheet.print()
 	})
 }

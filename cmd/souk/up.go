@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -107,7 +108,7 @@ With --detach, a node that is running with other settings is restarted.`,
 }
 
 // runsWith returns the status of the node, or nil if none runs, and whether it has
-// the wanted settings.
+// the wanted settings. It refuses those that would abandon the node's members.
 func (c *cli) runsWith(ctx context.Context, adjust func(*config.Settings) error) (_ *api.NodeStatus, same bool, _ error) {
 	wanted, err := config.Load(c.dir)
 	if err == nil {
@@ -120,7 +121,7 @@ func (c *cli) runsWith(ctx context.Context, adjust func(*config.Settings) error)
 	if errors.Is(err, control.ErrNoNode) {
 		return nil, false, nil
 	}
-	return &status, err == nil && status.Config == wanted.Digest(), err
+	return &status, status.Config == wanted.Digest(), cmp.Or(err, checkMove(status.Place, wanted.Network))
 }
 
 // serve is the node's process: it runs until a signal or `souk down`.
@@ -135,6 +136,9 @@ func (c *cli) serve(ctx context.Context, adjust func(*config.Settings) error, co
 	}
 	status, err := control.Do(ctx, c.dir, api.Status, api.None{})
 	if err == nil {
+		if console != nil {
+			c.noteCarried(status)
+		}
 		err = c.showStatus(status)
 	}
 	if err == nil {

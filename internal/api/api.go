@@ -31,6 +31,12 @@ type Daemon interface {
 	// Config returns the settings and tools in force, and why any of those tools
 	// could not be shared.
 	Config() (c config.Config, unserved map[string]error)
+	// Moved brings the settings and tools into line, if the node is now in another network.
+	Moved() error
+	// Carried returns the tools that this start showed to another network than the last.
+	Carried() []string
+	// Dir returns the node's folder.
+	Dir() string
 	// Stop makes the program end.
 	Stop()
 }
@@ -64,7 +70,8 @@ type None struct{}
 
 // Operator is everything that a node's operator may do.
 var Operator = []Operation{
-	Status, Down, Keys,
+	Status, Doctor, Down, Keys, RotateKey, RevokeKey,
+	Invite, Join, Members, Kick, Connect, Network, Fork, Follow, Leave,
 	Share, Unshare, Shares,
 	Find, Call,
 	Ledger, Receipt,

@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/protocol"
 )
@@ -34,6 +35,7 @@ type Listing struct {
 	Schema  jsontext.Value `json:"schema,omitzero"`
 	Name    string         `json:"provider_name,omitempty"` // as the operator named it
 	Trusted bool           `json:"trusted"`
+	Member  bool           `json:"member"` // of this node's private network, and no guest
 	Own     bool           `json:"own"`
 }
 
@@ -42,17 +44,21 @@ var Find = Op[FindRequest, Found]{"find", func(ctx context.Context, s *Session, 
 	listings, err := s.Node.Find(ctx, r.Query)
 	found := Found{Peers: len(s.Node.Network().Peers())}
 	for _, l := range listings {
-		found.Tools = append(found.Tools, Listing{
-			Tool: l.Name, Provider: l.Provider, About: l.About, Price: l.Price, Standing: l.Standing,
-			Type: l.Type, Safe: l.Safe, Schema: l.InputSchema,
-			Name: s.who(l.Provider).Name, Trusted: s.Node.Reputation().Trusts(l.Provider), Own: l.Provider == s.Node.Key(),
-		})
+		found.Tools = append(found.Tools, s.listing(l))
 	}
 	if err == nil && len(listings) == 0 {
 		found.Suggestions = s.Node.Discovery().Suggest(r.Query)
 	}
 	return found, err
 }}
+
+func (s *Session) listing(l discovery.Listing) Listing {
+	return Listing{
+		Tool: l.Name, Provider: l.Provider, About: l.About, Price: l.Price, Standing: l.Standing,
+		Type: l.Type, Safe: l.Safe, Schema: l.InputSchema, Name: s.who(l.Provider).Name,
+		Trusted: s.Node.Reputation().Trusts(l.Provider), Member: s.Node.Network().IsMember(l.Provider), Own: l.Provider == s.Node.Key(),
+	}
+}
 
 // A CallRequest is a call to make. Its body is the session's input, and its
 // result the session's output.

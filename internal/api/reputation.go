@@ -50,12 +50,12 @@ type StandingOf struct {
 }
 
 // Standing explains a key's standing.
-var Standing = keyOp("standing", func(s *Session, key protocol.Key, _ KeyRequest) (*StandingOf, error) {
+var Standing = keyOp("standing", func(_ context.Context, s *Session, key protocol.Key, _ KeyRequest) (*StandingOf, error) {
 	return &StandingOf{s.who(key), s.Node.Reputation().Standing(key)}, nil
 })
 
 // Trust lets a key's ratings count, and its tools be called by bare name.
-var Trust = keyOp("trust", func(s *Session, key protocol.Key, r KeyRequest) (*Who, error) {
+var Trust = keyOp("trust", func(_ context.Context, s *Session, key protocol.Key, r KeyRequest) (*Who, error) {
 	if err := s.Node.Reputation().Trust(key, r.Name); err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ var Trust = keyOp("trust", func(s *Session, key protocol.Key, r KeyRequest) (*Wh
 })
 
 // Untrust undoes Trust.
-var Untrust = keyOp("untrust", func(s *Session, key protocol.Key, _ KeyRequest) (*Who, error) {
+var Untrust = keyOp("untrust", func(_ context.Context, s *Session, key protocol.Key, _ KeyRequest) (*Who, error) {
 	who := s.who(key)
 	return &who, s.Node.Reputation().Untrust(key)
 })
@@ -76,12 +76,12 @@ var Trusted = Op[None, []Who]{"trusted", func(_ context.Context, s *Session, _ N
 	return trusted, nil
 }}
 
-func keyOp[T any](name string, run func(*Session, protocol.Key, KeyRequest) (*T, error)) Op[KeyRequest, *T] {
-	return Op[KeyRequest, *T]{name, func(_ context.Context, s *Session, r KeyRequest) (*T, error) {
+func keyOp[T any](name string, run func(context.Context, *Session, protocol.Key, KeyRequest) (*T, error)) Op[KeyRequest, *T] {
+	return Op[KeyRequest, *T]{name, func(ctx context.Context, s *Session, r KeyRequest) (*T, error) {
 		key, err := s.Node.ResolveKey(r.Key)
 		if err != nil {
 			return nil, err
 		}
-		return run(s, key, r)
+		return run(ctx, s, key, r)
 	}}
 }

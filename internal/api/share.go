@@ -68,6 +68,16 @@ var Shares = Op[None, []Shared]{"shares", func(_ context.Context, s *Session, _ 
 	return s.shares(), nil
 }}
 
+// unlisted says why each tool that is not listed is not.
+func (s *Session) unlisted() (reasons []string) {
+	for _, shared := range s.shares() {
+		if shared.Trouble != "" {
+			reasons = append(reasons, shared.Name+" is not listed: "+shared.Trouble)
+		}
+	}
+	return reasons
+}
+
 func (s *Session) shares() []Shared {
 	c, unserved := s.Daemon.Config()
 	byName := map[string]*Shared{}

@@ -10,16 +10,15 @@ import (
 
 // A NodeStatus says who a node is and how it is doing.
 type NodeStatus struct {
-	Key     protocol.Key `json:"key"`
-	DID     string       `json:"did"`
-	PeerID  string       `json:"peer_id"`
-	Name    string       `json:"name"`
-	PID     int          `json:"pid"`
-	Network string       `json:"network"` // an open network's name, or a private one's id
-	Open    bool         `json:"open"`
-	Addrs   []string     `json:"addrs"`
-	Peers   []Peer       `json:"peers"`
-	Tools   int          `json:"tools"`
+	Key    protocol.Key `json:"key"`
+	DID    string       `json:"did"`
+	PeerID string       `json:"peer_id"`
+	Name   string       `json:"name"`
+	PID    int          `json:"pid"`
+	Place
+	Addrs []string `json:"addrs"`
+	Peers []Peer   `json:"peers"`
+	Tools int      `json:"tools"`
 
 	// Empty while the node serves no HTTP.
 	AgentURL string `json:"agent_url"`
@@ -27,14 +26,23 @@ type NodeStatus struct {
 
 	// Troubles are the things that the operator should see to.
 	Troubles []string `json:"troubles"`
+	// Carried are the tools that this start showed to another network than the last.
+	Carried []string `json:"carried,omitempty"`
 	// Config is the digest of the settings in force, to tell whether the file has moved on.
 	Config protocol.Hash `json:"config"`
 }
 
-// A Peer is a node that is connected.
+// A Peer is a node, and how this one is connected to it.
 type Peer struct {
 	Who
-	Path string `json:"path"` // "direct"
+	Path string `json:"path"` // "direct", "relayed" or "away"; for the node itself, "here"
+}
+
+func (s *Session) peer(key protocol.Key) Peer {
+	if key == s.Node.Key() {
+		return Peer{s.who(key), "here"}
+	}
+	return Peer{s.who(key), cmp.Or(string(s.Node.Network().Path(key)), "away")}
 }
 
 // Who is a key, with the name that the operator gave it if any.
@@ -51,10 +59,10 @@ var Status = Op[None, NodeStatus]{"status", func(_ context.Context, s *Session, 
 	c, _ := s.Daemon.Config()
 	status := NodeStatus{
 		Key: key, DID: key.DID(), PeerID: key.PeerID().String(), Name: c.Name, PID: os.Getpid(),
-		Network: cmp.Or(net.Name(), net.ID()), Open: net.IsOpen(), Addrs: net.DialAddrs(), Config: c.Digest(),
+		Place: s.place(), Addrs: net.DialAddrs(), Tools: len(c.Tools), Carried: s.Daemon.Carried(), Config: c.Digest(),
 	}
 	for _, peer := range net.Peers() {
-		status.Peers = append(status.Peers, Peer{Who: s.who(peer), Path: "direct"})
+		status.Peers = append(status.Peers, s.peer(peer))
 	}
 	if err := s.Node.Err(); err != nil {
 		status.Troubles = append(status.Troubles, err.Error())
@@ -62,11 +70,7 @@ var Status = Op[None, NodeStatus]{"status", func(_ context.Context, s *Session, 
 	for _, err := range net.DialFailures() {
 		status.Troubles = append(status.Troubles, err.Error())
 	}
-	for _, shared := range s.shares() {
-		if status.Tools++; shared.Trouble != "" {
-			status.Troubles = append(status.Troubles, shared.Name+" is not listed: "+shared.Trouble)
-		}
-	}
+	status.Troubles = append(status.Troubles, s.unlisted()...)
 	return status, nil
 }}
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -139,6 +140,18 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, protocol.Malformed.Errorf("%.40q is not a duration such as 90s, 10m, 2h or 7d", text)
 	}
 	return d, nil
+}
+
+// ForAll returns, in order, the names of the tools that are meant for a whole network:
+// the public ones and, unless onlyPublic, those for the members.
+func (c Config) ForAll(onlyPublic bool) (names []string) {
+	for name, t := range c.Tools {
+		if t.Public || !onlyPublic && len(t.To) == 0 {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // Find returns the name under which the file has a tool, however it is spelt.

@@ -44,10 +44,13 @@ type Daemon struct {
 	stopOnce sync.Once
 	stopping chan struct{}
 
-	sharing  sync.Mutex // held while a tool is shared or unshared
+	sharing sync.Mutex // held while a tool is shared or unshared, and guards network
+	network string     // the id of the one that the settings and tools are in line with
+
 	mu       sync.Mutex
 	config   config.Config
 	unserved map[string]error
+	carried  []string
 }
 
 // Start returns when the node is ready. ctx bounds the start only.
@@ -78,11 +81,12 @@ func Start(ctx context.Context, options Options) (_ *Daemon, err error) {
 		return nil
 	}
 	if d.node, err = node.Open(ctx, settings); err != nil {
-		return nil, err
+		return nil, d.explain(err)
 	}
 	if err := config.EditSettings(d.dir, options.Adjust); err != nil {
 		return nil, fmt.Errorf("keep the settings: %w", err)
 	}
+	d.noteCarried()
 	if d.control, err = control.Serve(d.dir, d.Session(), d.log); err != nil {
 		return nil, err
 	}
@@ -112,6 +116,9 @@ func (d *Daemon) Config() (config.Config, map[string]error) {
 	defer d.mu.Unlock()
 	return config.Config{Settings: d.config.Settings, Tools: maps.Clone(d.config.Tools)}, maps.Clone(d.unserved)
 }
+
+// Dir implements api.Daemon.
+func (d *Daemon) Dir() string { return d.dir }
 
 // Stop implements api.Daemon.
 func (d *Daemon) Stop() { d.stopOnce.Do(func() { close(d.stopping) }) }

@@ -23,14 +23,22 @@ const commandConcurrency = 16
 // not keep the node from starting; status says why it is missing.
 func (d *Daemon) shareStored() {
 	for _, name := range slices.Sorted(maps.Keys(d.config.Tools)) {
-		t, err := d.build(name, d.config.Tools[name])
-		if err == nil {
-			err = d.node.Share(t)
-		}
-		if err != nil {
-			d.log.Error("a tool is not shared", "tool", name, "error", err)
-			d.unserved[name] = err
-		}
+		d.serve(name, d.config.Tools[name])
+	}
+}
+
+// serve puts a stored tool on the shelf, or takes it off and notes why.
+func (d *Daemon) serve(name string, entry config.Tool) {
+	t, err := d.build(name, entry)
+	if err == nil {
+		err = d.node.Share(t)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if delete(d.unserved, name); err != nil {
+		d.log.Error("a tool is not shared", "tool", name, "error", err)
+		d.node.Unshare(name) // it may never have been there
+		d.unserved[name] = err
 	}
 }
 

@@ -32,9 +32,9 @@ func Run(ctx context.Context, souk string, out io.Writer) (Summary, error) {
 	defer s.clear()
 
 	s.tell("Three nodes start, each a process with its own key. A and C are told only where B is.")
-	b := s.start("B")
-	a := s.start("A", "--peer", b.addr())
-	c := s.start("C", "--peer", b.addr())
+	b := s.start("B", "--network", "demo")
+	a := s.start("A", "--network", "demo", "--peer", b.addr())
+	c := s.start("C", "--network", "demo", "--peer", b.addr())
 
 	s.tell("A shares a command with everyone.")
 	upper := []string{"tr", "a-z", "A-Z"}
@@ -79,6 +79,29 @@ func Run(ctx context.Context, souk string, out io.Writer) (Summary, error) {
 	s.tell("The receipt outlives them, sealed in the DHT. Only someone who is told its id can read it.")
 	b.show("receipt", string(receipt.ID))
 
+	s.playPrivate(upper)
+
 	s.tell("That was all real, and is now cleaned up. To do it yourself, start with: souk help share")
 	return Summary{Result: result, Receipt: receipt.ID, Provider: a.status.Key, Standing: standing.Standing.Standing}, s.err
+}
+
+// playPrivate shows an invitation and a kick, with upper as the tool's command.
+func (s *stage) playPrivate(upper []string) {
+	s.tell("That network was open to anyone. Unless told otherwise, a node founds a private one. D does, and invites E.")
+	d, e := s.start("D"), s.start("E")
+	d.show(append([]string{"share", "upper", "--"}, upper...)...)
+	var token string
+	for word := range strings.FieldsSeq(d.show("invite")) {
+		if strings.HasPrefix(word, "souk1") {
+			token = word
+		}
+	}
+
+	s.tell("E pastes that line, and is a member.")
+	e.show("join", token)
+	e.show("call", "upper", "--data", "hello")
+
+	s.tell("D kicks E, which loses everything at once.")
+	d.show("kick", e.status.Key.Short())
+	e.showExit(1, "call", "upper@"+d.status.Key.Short(), "--data", "hello")
 }

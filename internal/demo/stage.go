@@ -80,6 +80,8 @@ func (a *actor) prompt(args []string) {
 	for i, arg := range args {
 		if words[i] = arg; strings.Contains(arg, " ") {
 			words[i] = strconv.Quote(arg)
+		} else if strings.HasPrefix(arg, "souk1") {
+			words[i] = arg[:min(len(arg), 24)] + "..."
 		}
 	}
 	a.print("   %s$ souk %s\n", a.name, strings.Join(words, " "))
@@ -88,7 +90,7 @@ func (a *actor) prompt(args []string) {
 // start starts a node, and returns when it is ready.
 func (s *stage) start(name string, more ...string) *actor {
 	a := &actor{stage: s, name: name}
-	args := append([]string{"up", "--network", "demo"}, more...)
+	args := append([]string{"up"}, more...)
 	if a.prompt(args); s.err != nil {
 		return a
 	}
@@ -116,16 +118,20 @@ func (a *actor) addr() string {
 }
 
 // show runs a command for the audience, and returns what it printed.
-func (a *actor) show(args ...string) string {
+func (a *actor) show(args ...string) string { return a.showExit(0, args...) }
+
+// showExit is show for a command that must exit with this code.
+func (a *actor) showExit(code int, args ...string) string {
 	if a.prompt(args); a.err != nil {
 		return ""
 	}
-	printed, err := a.command(args...).CombinedOutput()
+	command := a.command(args...)
+	printed, err := command.CombinedOutput()
 	for line := range bytes.Lines(printed) {
 		a.print("   %s\n", bytes.TrimRight(line, "\r\n"))
 	}
-	if err != nil {
-		a.err = fmt.Errorf("souk %s, on node %s: %w", args[0], a.name, err)
+	if command.ProcessState.ExitCode() != code {
+		a.err = fmt.Errorf("souk %s, on node %s: %w", args[0], a.name, cmp.Or(err, errors.New("it should have failed")))
 	}
 	return string(printed)
 }
