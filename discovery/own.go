@@ -92,7 +92,8 @@ func (d *Discovery) publicManifest() (*ahp.Manifest, error) {
 	if changes != o.signed {
 		offered = d.offered(protocol.Key{})
 	}
-	if o.public != nil && slices.Equal(addrs, o.public.Addrs) && (changes == o.signed || slices.EqualFunc(offered, o.offered, sameOffer)) {
+	if o.public != nil && slices.Equal(addrs, o.public.Addrs) && d.net.CheckBinding(o.public.Keys) == nil &&
+		(changes == o.signed || slices.EqualFunc(offered, o.offered, sameOffer)) {
 		// It is renewed often enough for each republication to carry a new one.
 		if left := time.Until(time.Unix(o.public.Expires, 0)); left <= recordLife && left > recordLife-republishEvery/2 {
 			o.signed = changes

@@ -21,7 +21,14 @@ const loopbackQUIC = "/ip4/127.0.0.1/udp/0/quic-v1"
 // start opens a node on loopback, in memory unless config has a folder.
 func start(t *testing.T, config node.Config, peers ...*node.Node) *node.Node {
 	t.Helper()
-	config.InMemory, config.Network = config.Dir == "", "test"
+	config.Network = "test"
+	return startPrivate(t, config, peers...)
+}
+
+// startPrivate is start for a node that is told no network.
+func startPrivate(t *testing.T, config node.Config, peers ...*node.Node) *node.Node {
+	t.Helper()
+	config.InMemory = config.Dir == ""
 	if config.Listen == nil {
 		config.Listen = []string{networktest.Loopback}
 	}

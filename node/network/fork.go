@@ -44,7 +44,7 @@ func (n *Network) noticeFork(conn p2p.Conn, h hello) {
 
 func (n *Network) fetchFork(ctx context.Context, conn p2p.Conn) (*member.Charter, error) {
 	var answer joinAnswer
-	if err := n.ask(ctx, conn, joinProtocol, joinRequest{Network: n.place.ID()}, &answer, maxJoinAnswer); err != nil {
+	if err := n.ask(ctx, conn, joinProtocol, joinRequest{Network: n.place.ID()}, &answer, maxAnswer); err != nil {
 		return nil, protocol.Unreachable.Errorf("%v", err)
 	}
 	if answer.Problem != nil {

@@ -19,6 +19,7 @@ import (
 const (
 	helloProtocol = "/souk/hello/1"
 	maxHello      = 8 << 10
+	maxAnswer     = maxHello + member.MaxRecord // it may hold a kick or a charter
 
 	// refusedLinger is how long the dialler keeps a refused connection: for whoever
 	// dialled to learn why, and for either side to fetch a fork's charter.
@@ -30,7 +31,7 @@ const (
 const stillJoining protocol.Kind = "joining"
 
 // A hello is what each side of a new connection says first: the dialler, and then
-// the other. One that refuses sends a problem, and nothing of itself but a fork.
+// the other. One that refuses sends a problem, and only what else the dialler is owed.
 type hello struct {
 	// Proof shows that the sender knows the open network's name. It is good for
 	// this sender and receiver alone.
@@ -50,6 +51,7 @@ type hello struct {
 	Public bool   `json:"public,omitzero"` // it has an address that anyone should be able to reach
 
 	Problem *protocol.Problem `json:"problem,omitzero"`
+	Kick    jsontext.Value    `json:"kick,omitzero"` // of the receiver, if that is the problem
 }
 
 func (n *Network) proof(from, to protocol.Key) protocol.Hash {
@@ -91,11 +93,7 @@ func (n *Network) judge(h hello, from protocol.Key) *refusal {
 		}
 		return refuse("it is on another network", "it is on another network")
 	}
-	if !n.IsOpen() && h.Certificate != nil {
-		if record, err := n.place.charter.OpenRecord(h.Certificate); err == nil && record.Kick == nil && record.Subject() == from {
-			n.addRecord(record)
-		}
-	}
+	n.learn(h.Certificate, from)
 	switch {
 	case n.keys.isRevoked(from):
 		return refuse("it has revoked its key", "this node's key has been revoked")
@@ -105,6 +103,15 @@ func (n *Network) judge(h hello, from protocol.Key) *refusal {
 		return refuse("it has no valid certificate", "it does not accept this node's certificate; ask for a new invitation")
 	}
 	return nil
+}
+
+// learn takes in a record about subject, if it holds.
+func (n *Network) learn(raw jsontext.Value, subject protocol.Key) {
+	if !n.IsOpen() && raw != nil {
+		if record, err := n.place.charter.OpenRecord(raw); err == nil && record.Subject() == subject {
+			n.addRecord(record)
+		}
+	}
 }
 
 const (
@@ -128,7 +135,7 @@ func (n *Network) sayHello(conn p2p.Conn) {
 	said := n.helloTo(remote)
 	said.Pass = n.joining.Load().passFor(remote)
 	var reply hello
-	err := n.ask(n.ctx, conn, helloProtocol, said, &reply, maxHello)
+	err := n.ask(n.ctx, conn, helloProtocol, said, &reply, maxAnswer)
 
 	var v verdict
 	switch {
@@ -136,6 +143,7 @@ func (n *Network) sayHello(conn p2p.Conn) {
 		v.refusal = fmt.Errorf("it did not greet as a Souk node: %w", err)
 	case reply.Problem != nil:
 		v.refusal = reply.Problem.FromPeer()
+		n.learn(reply.Kick, n.self)
 	case !reply.Pass.IsZero():
 		v.refusal = protocol.Forbidden.Errorf("it is on the network that this node has yet to join")
 	default:
@@ -217,6 +225,9 @@ func (n *Network) answerHello(s p2p.Stream) {
 		n.turnAway(*refused)
 		n.noticeFork(conn, h)
 		answer := hello{Problem: protocol.Forbidden.Errorf("%s", refused.theirs)}
+		if kick := withRoster(n, func(r *member.Roster) *member.Record { return r.KickOf(remote) }); kick != nil && h.Network == n.place.ID() {
+			answer.Kick = kick.Bytes()
+		}
 		if n.mayFollow(remote) {
 			answer.Network, answer.Parent = n.place.ID(), n.place.charter.Parent
 		}

@@ -17,8 +17,7 @@ import (
 
 const (
 	// joinProtocol is spoken on connections that are not admitted.
-	joinProtocol  = "/souk/join/1"
-	maxJoinAnswer = member.MaxRecord + maxHello
+	joinProtocol = "/souk/join/1"
 
 	joinPatience = 4 * time.Second // before the inviter counts as out of reach
 	joinRetry    = 3 * time.Second
@@ -45,7 +44,7 @@ func (n *Network) answerJoin(s p2p.Stream) {
 	defer n.tasks.Done()
 	reply(s, maxHello, func(r joinRequest) any {
 		answer, err := n.grant(r, Remote(s))
-		if errors.Is(err, protocol.Unavailable) || protocol.ProblemOf(err) != nil && protocol.ProblemOf(err).Kind() == protocol.Internal {
+		if err != nil && protocol.ProblemOf(err).Status >= 500 {
 			n.log.Error("an invitation could not be redeemed", "peer", Remote(s), "error", err)
 			err = protocol.Unavailable.Errorf("the inviter cannot write its records; its log says why")
 		}
@@ -198,7 +197,7 @@ func (n *Network) present(ctx context.Context, j *joining, addrs []ma.Multiaddr,
 		select {
 		case conn := <-j.conns:
 			var answer joinAnswer
-			err := n.ask(ctx, conn, joinProtocol, request, &answer, maxJoinAnswer)
+			err := n.ask(ctx, conn, joinProtocol, request, &answer, maxAnswer)
 			if err == nil {
 				return answer, nil
 			}

@@ -103,7 +103,7 @@ func (n *Network) RotateKey(ctx context.Context) (ahp.Binding, error) {
 	if err != nil {
 		return ahp.Binding{}, err
 	}
-	n.readdress()
+	defer n.readdress()
 	if err := n.publishRevocation(ctx, e.Revocations[len(e.Revocations)-1]); err != nil {
 		return ahp.Binding{}, fmt.Errorf("revoke the old key: %w", err)
 	}

@@ -84,13 +84,16 @@ func (r *Roster) ousting(key protocol.Key) *Kick {
 }
 
 // IsKicked reports whether a kick of key stands.
-func (r *Roster) IsKicked(key protocol.Key) bool {
-	for issuer := range r.kicks[key] {
+func (r *Roster) IsKicked(key protocol.Key) bool { return r.KickOf(key) != nil }
+
+// KickOf returns a kick of key that stands, or nil.
+func (r *Roster) KickOf(key protocol.Key) *Record {
+	for issuer, record := range r.kicks[key] {
 		if r.kickStands(issuer, key) {
-			return true
+			return record
 		}
 	}
-	return false
+	return nil
 }
 
 func (r *Roster) kickStands(issuer, key protocol.Key) bool {
