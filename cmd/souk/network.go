@@ -154,7 +154,7 @@ func checkMove(from api.Place, to string) error {
 		return nil
 	}
 	return protocol.Conflict.Errorf("moving to %q would leave a private network that has %s", to, plural(from.Others(), "other member")).
-		WithHint("if you mean to, first run `souk network leave`")
+		WithHint("if you mean to, first run `souk network leave`; to stay, leave the network setting unset")
 }
 
 func (c *cli) connect() *cobra.Command {

@@ -27,6 +27,8 @@ func (s signs) checkPeers() Check {
 		return pass("connected to %d", s.peers)
 	case !s.lonely():
 		return pass("none: this node is alone in its private network, until `souk invite` or `souk join`")
+	case !s.unexplained():
+		return fail("no peers", "see the network check")
 	case s.others > 0:
 		return fail(fmt.Sprintf("no peers, though the network has other members (%d); they may all be away", s.others),
 			"start one of them, and see to the other checks that failed; if its address has changed, "+fixByAddress)
@@ -46,6 +48,13 @@ func (s signs) failures(refused bool) (_ []error, inTheWay bool) {
 	return pick(s.remembered), s.lonely()
 }
 
+// unexplained reports whether the node is lonely, with no refusal to account for it.
+// Only then is what merely might be the cause a failure.
+func (s signs) unexplained() bool {
+	refusals, _ := s.failures(true)
+	return s.lonely() && !s.barred && len(refusals)+len(s.forks) == 0
+}
+
 func (s signs) checkNetwork() Check {
 	here := "a private network"
 	if s.name != "" {
@@ -61,7 +70,7 @@ func (s signs) checkNetwork() Check {
 			"to go there too: souk network follow "+founder.String())
 	case len(refusals) > 0:
 		return advise(inTheWay, fmt.Sprintf("this node is in %s, and was refused: %s", here, some(refusals)),
-			"if the two should be together, "+fixNetwork)
+			"if the two should be together, "+fixNetwork+"; if they have parted for good, `souk kick` a member, or take its address out of the peers setting")
 	case len(s.TurnedAway) > 0:
 		return advise(s.lonely(), fmt.Sprintf("this node is in %s, and lately turned others away: %s", here, some(s.TurnedAway)),
 			"if they should be with you, "+fixNetwork)
@@ -84,7 +93,7 @@ func (s signs) checkDials() Check {
 func (s signs) checkListening() Check {
 	switch {
 	case s.LoopbackOnly:
-		return advise(s.lonely(), "this node listens only on loopback, so it meets only nodes on this machine",
+		return advise(s.unexplained(), "this node listens only on loopback, so it meets only nodes on this machine",
 			"if it should meet others: `souk config unset listen`, then `souk up --detach`")
 	case s.DialledIn:
 		return pass("a peer has reached this node directly")
@@ -127,12 +136,12 @@ func (s signs) checkMulticast() Check {
 	case s.LoopbackOnly:
 		return pass("not used, since this node listens only on loopback")
 	case s.LAN.Trouble != "":
-		return advise(s.lonely(), "multicast is blocked or missing: "+s.LAN.Trouble, fix)
+		return advise(s.unexplained(), "multicast is blocked or missing: "+s.LAN.Trouble, fix)
 	case len(s.LAN.Seen)+len(s.LAN.Foreign) > 0:
 		return pass("other nodes are heard on %s", on)
 	default:
 		detail := fmt.Sprintf("no other node is heard on %s: either the LAN has none, or multicast is blocked", on)
-		if s.lonely() {
+		if s.unexplained() {
 			return fail(detail, fix)
 		}
 		return pass("%s", detail)
