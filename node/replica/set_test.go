@@ -136,3 +136,18 @@ func FuzzRequest(f *testing.F) {
 		}
 	})
 }
+
+func TestPermanentRecordsAreNeverEvicted(t *testing.T) {
+	admin, stranger := someone(), someone()
+	n := start(t, Limits{Permanent: true, PerFavoured: 3, Strangers: 2}, admin)
+	admins, strangers := notes(admin, 5), notes(stranger, 3)
+	n.plant(slices.Concat(admins, strangers)...)
+	revised := note{Author: admin, Slot: admins[0].Slot, Version: 9}
+	n.publish(revised)
+	// Losing its voice costs an author nothing that is already held.
+	n.voice.Delete(admin)
+	n.Reconsider()
+	if n = n.restart("test"); n.Len() != 5 || !n.has(revised, admins[1], admins[2], strangers[0], strangers[1]) {
+		t.Errorf("the set holds %d records, or the wrong ones", n.Len())
+	}
+}
