@@ -3,6 +3,9 @@ package network
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"slices"
 	"time"
@@ -17,6 +20,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	"github.com/libp2p/go-libp2p/p2p/security/noise"
+	p2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
 	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	"github.com/libp2p/go-libp2p/p2p/transport/websocket"
@@ -58,13 +62,22 @@ func (n *Network) newHost() (host.Host, error) {
 	return libp2p.New(append(options, limits,
 		// With port reuse, a second node would silently share the first one's port.
 		libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()),
-		libp2p.Transport(quic.NewTransport),
+		libp2p.Transport(quic.NewTransport, quic.WithTLSIdentityOption(timeless())),
 		libp2p.Transport(websocket.New),
-		// Not TLS, whose certificates fail between clocks that are an hour apart. QUIC
-		// has no other choice, so such a pair ends up on TCP.
+		// Not TLS, whose certificates fail between clocks that are an hour apart.
 		libp2p.Security(noise.ID, noise.New),
 		libp2p.Muxer(yamux.ID, gatheringMuxer{yamux.DefaultTransport}),
 	)...)
+}
+
+// timeless makes QUIC's certificate hold on any clock. With libp2p's own, a dialler
+// whose clock is ahead is refused only after its dial has succeeded, and so never tries TCP.
+func timeless() p2ptls.IdentityOption {
+	return p2ptls.WithCertTemplate(&x509.Certificate{
+		Subject:   pkix.Name{SerialNumber: rand.Text()},
+		NotBefore: time.Unix(0, 0),
+		NotAfter:  time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC), // RFC 5280's "never"
+	})
 }
 
 // advertise makes the node's addresses out of those that libp2p has seen.
