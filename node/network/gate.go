@@ -40,6 +40,7 @@ type visit struct {
 	conn    p2p.Conn
 	key     protocol.Key
 	timeout *time.Timer
+	ended   chan struct{} // closed with the connection
 
 	decided chan struct{} // closed once the rest is set
 	verdict
@@ -101,7 +102,7 @@ func (n *Network) visitOf(conn p2p.Conn) *visit {
 		if len(g.visits)-g.inside >= maxUnadmitted && conn.Stat().Direction == p2p.DirInbound {
 			wait = 0
 		}
-		v = &visit{conn: conn, decided: make(chan struct{})}
+		v = &visit{conn: conn, decided: make(chan struct{}), ended: make(chan struct{})}
 		v.key, _ = protocol.PeerKey(conn.RemotePeer())
 		v.timeout = time.AfterFunc(wait, func() {
 			if !n.decide(conn, verdict{refusal: errors.New("the peer did not greet in time")}) {
@@ -134,6 +135,9 @@ func (n *Network) decide(conn p2p.Conn, said verdict) (admitted bool) {
 		g.dialledIn = g.dialledIn || conn.Stat().Direction == p2p.DirInbound && !v.isRelayed() && !isLoopback(conn.RemoteMultiaddr())
 		g.turnedAway = slices.DeleteFunc(g.turnedAway, func(r refusal) bool { return r.peer == v.key }) // a join starts with one
 		n.retireOthers(v)
+		if v.isRelayed() {
+			n.spawn(func() { n.seekDirect(v) })
+		}
 		g.count(v.key, +1)
 	}
 	close(v.decided)
@@ -183,6 +187,7 @@ func (n *Network) leave(conn p2p.Conn) {
 		return
 	}
 	delete(g.visits, conn.ID())
+	close(v.ended)
 	v.timeout.Stop()
 	if v.isAdmitted() {
 		g.count(v.key, -1)

@@ -19,6 +19,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	"github.com/libp2p/go-libp2p/p2p/protocol/holepunch"
 	"github.com/libp2p/go-libp2p/p2p/security/noise"
 	p2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
 	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
@@ -50,7 +51,10 @@ func (n *Network) newHost() (host.Host, error) {
 	if n.loopbackOnly() {
 		options = append(options, libp2p.MultiaddrResolver(localResolver{}))
 	} else if n.config.Transport == nil {
-		options = append(options, libp2p.EnableHolePunching())
+		options = append(options, libp2p.EnableHolePunching(func(s *holepunch.Service) error {
+			n.puncher = s
+			return nil
+		}))
 	}
 	if n.config.Transport != nil {
 		return libp2p.New(append(options, n.config.Transport)...)

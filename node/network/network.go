@@ -17,6 +17,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	p2p "github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/p2p/protocol/holepunch"
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/souk/souk/protocol"
@@ -89,6 +90,7 @@ type Network struct {
 	gate    gate
 	kept    kept
 	relays  relays
+	puncher *holepunch.Service // nil on loopback and in a simulation
 	nearby  nearby
 	joining atomic.Pointer[joining]
 	boot    string // tells this start from others
