@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -130,6 +131,9 @@ func (n *Network) explain(err error) string {
 		// Another machine's loopback address is the least telling.
 		first := failed.DialErrors[max(0, slices.IndexFunc(failed.DialErrors, func(e swarm.TransportError) bool { return !isLoopback(e.Address) }))]
 		cause := first.Cause
+		if silence, ok := errors.AsType[net.Error](cause); ok && silence.Timeout() {
+			cause = errors.New("no answer") // QUIC's timeouts unwrap to "closed network connection"
+		}
 		for errors.Unwrap(cause) != nil {
 			cause = errors.Unwrap(cause)
 		}
