@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
-	"github.com/libp2p/go-libp2p/core/test"
 	ma "github.com/multiformats/go-multiaddr"
 	dns "golang.org/x/net/dns/dnsmessage"
 
 	"github.com/souk/souk/node/network/lan"
+	"github.com/souk/souk/protocol"
 )
 
-func newPeerID(t *testing.T) peer.ID { return test.RandPeerIDFatal(t) }
+func newPeerID() peer.ID { return protocol.GenerateSigner().Key().PeerID() }
 
 // A station is package lan running in the test's own process, and what it has reported.
 type station struct {
@@ -29,7 +29,7 @@ type station struct {
 }
 
 func newStation(t *testing.T, network, listen string) *station {
-	s := &station{id: newPeerID(t), found: map[peer.ID][]lan.Sighting{}}
+	s := &station{id: newPeerID(), found: map[peer.ID][]lan.Sighting{}}
 	s.Service = lan.Start(lan.Config{
 		Self: s.id, Network: network,
 		Listen: func() []ma.Multiaddr { return []ma.Multiaddr{ma.StringCast(listen)} },
@@ -157,7 +157,7 @@ func TestMulticastDNS(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		mixed := newPeerID(t)
+		mixed := newPeerID()
 		eventually(t, "of many addresses, only the one on the subnet is passed on", func() bool {
 			say(dns.Message{Header: dns.Header{Response: true}, Answers: []dns.Resource{{
 				Header: dns.ResourceHeader{Name: dns.MustNewName(mixed.String() + "._souk._udp.local."), Class: dns.ClassINET, TTL: 120},
