@@ -48,7 +48,9 @@ func (d *Discovery) connect(ctx context.Context, key protocol.Key, addrs []strin
 
 // belongs reports whether the node knows, before any greeting, that key may be on
 // its network.
-func (d *Discovery) belongs(key protocol.Key) bool { return d.net.IsOpen() || d.net.IsMember(key) }
+func (d *Discovery) belongs(key protocol.Key) bool {
+	return (d.net.IsOpen() || d.net.IsMember(key)) && !d.net.IsBarred(key)
+}
 
 // An earlyRequest was sent on a connection that had yet to be admitted.
 type earlyRequest struct {

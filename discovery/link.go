@@ -142,13 +142,31 @@ func (d *Discovery) watch(key protocol.Key, connected bool) {
 	d.spawn(func() { d.follow(l) })
 }
 
-// follow fetches a peer's manifest at once, and again whenever there is cause.
+// isNeighbour reports whether a peer's manifest is worth holding unasked. In a large
+// open network most connections serve one lookup, and to swap manifests on each
+// would cost more than all the rest.
+func (d *Discovery) isNeighbour(key protocol.Key) bool {
+	id, table := key.PeerID(), d.kad.RoutingTable()
+	return !d.net.IsOpen() || table.UsefulNewPeer(id) || table.Find(id) != "" ||
+		table.Size() <= 2*bucketSize || slices.Contains(d.config.Contacts(), key)
+}
+
+// follow fetches a peer's manifest, a neighbour's at once and another's when it is
+// wanted, and then again whenever there is cause.
 func (d *Discovery) follow(l *link) {
 	stranger := !d.links.addrs.Contains(l.key)
 	tried := sync.OnceFunc(func() { close(l.tried) })
 	defer tried()
 	welcome := sync.OnceFunc(func() { d.welcome(l.key, stranger) })
 	limiter := rate.NewLimiter(staleRate, staleBurst)
+	if !d.isNeighbour(l.key) && d.catalogue.get(l.key) == nil {
+		tried()
+		select {
+		case <-l.wanted:
+		case <-l.stale:
+		case <-l.ctx.Done():
+		}
+	}
 	for backoff := minRefetch; l.ctx.Err() == nil; {
 		var retry <-chan time.Time
 		if err := d.update(l); err == nil {

@@ -17,6 +17,9 @@ const (
 	minPatience = 500 * time.Millisecond
 	maxPatience = 3 * time.Second
 
+	// hedge is how long work stands still before it goes on by other ways too.
+	hedge = minPatience / 2
+
 	requestTimeout = 10 * time.Second // after the patience, until a slow request is given up
 	grudge         = time.Minute      // for which a slow peer is not waited for again
 )

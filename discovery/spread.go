@@ -50,7 +50,7 @@ func (d *Discovery) spread(ctx context.Context, parcels []*parcel) {
 				walks[i] = r.walk(pb.Message_FIND_NODE, left[i*len(left)/count].key, bucketSize, nil)
 			}
 			// A silent peer holds a walk up, but not the records: half of their copies go ahead.
-			r.every(r.patience/2, func() {
+			r.every(hedge, func() {
 				loads, _ := allot(left, walks, copies/2, func(w *walk) bool { return w.arrived })
 				advances.Go(func() { d.deliver(ctx, loads) })
 			})

@@ -32,6 +32,7 @@ type walk struct {
 	contacts []*contact // the closest first
 	steps    int
 	flying   int
+	hedges   int  // how often it stood still, and took on more walkers
 	arrived  bool // an answer named nobody closer
 	halted   bool
 }
@@ -67,6 +68,14 @@ func (r *round) walk(kind pb.Message_MessageType, key string, width int, answer 
 		}
 	}
 	w.advance()
+	steps := w.steps
+	r.every(hedge, func() {
+		if w.steps == steps && !w.ended() {
+			w.hedges++
+			w.advance()
+		}
+		steps = w.steps
+	})
 	return w
 }
 
@@ -113,7 +122,7 @@ func (w *walk) advance() {
 			tardy++
 			continue
 		case unasked:
-			if w.steps == maxSteps || (!w.arrived && w.flying >= walkers) {
+			if w.steps == maxSteps || (!w.arrived && w.flying >= walkers*(1+w.hedges)) {
 				return
 			}
 			w.ask(c)

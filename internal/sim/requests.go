@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"maps"
 	"strings"
@@ -83,25 +84,29 @@ func (n *Node) countedQUIC() libp2p.Option {
 	return libp2p.ChainOptions(
 		libp2p.ResourceManager(&p2p.NullResourceManager{}),
 		libp2p.DisableIdentifyAddressDiscovery(),
+		libp2p.UDPBlackHoleSuccessCounter(nil), // after many failed dials it would stop QUIC, and there is no TCP
 		libp2p.Transport(func(key crypto.PrivKey, conns *quicreuse.ConnManager, gater connmgr.ConnectionGater) (transport.Transport, error) {
 			inner, err := quic.NewTransport(key, conns, nil, gater, nil)
-			return countedTransport{inner, &n.requests}, err
+			return countedTransport{inner, n}, err
 		}),
 	)
 }
 
 type countedTransport struct {
 	transport.Transport
-	tally *tally
+	owner *Node
 }
 
 func (t countedTransport) Dial(ctx context.Context, addr ma.Multiaddr, id peer.ID) (transport.CapableConn, error) {
-	t.tally.add(Dial)
+	if t.owner.Passive.Load() {
+		return nil, errors.New("the node is passive")
+	}
+	t.owner.requests.add(Dial)
 	conn, err := t.Transport.Dial(ctx, addr, id)
 	if err != nil {
 		return nil, err
 	}
-	return countedConn{conn, t.tally}, nil
+	return countedConn{conn, &t.owner.requests}, nil
 }
 
 func (t countedTransport) Listen(addr ma.Multiaddr) (transport.Listener, error) {
@@ -109,7 +114,7 @@ func (t countedTransport) Listen(addr ma.Multiaddr) (transport.Listener, error) 
 	if err != nil {
 		return nil, err
 	}
-	return countedListener{listener, t.tally}, nil
+	return countedListener{listener, &t.owner.requests}, nil
 }
 
 func (t countedTransport) Close() error { return t.Transport.(io.Closer).Close() }

@@ -37,6 +37,9 @@ type Net struct {
 // A Node is a real node, and its place on the simulated network.
 type Node struct {
 	*node.Node
+	// Passive makes the node's dials fail at once, so that connections that a test
+	// closes stay closed. The node still answers.
+	Passive atomic.Bool
 
 	ip       net.IP
 	dead     atomic.Bool

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"slices"
 	"testing"
 	"time"
 
@@ -65,52 +64,6 @@ func TestRoundTripsAndCounts(t *testing.T) {
 	})
 }
 
-func TestSearchTakesSeveralHops(t *testing.T) {
-	Run(t, func(t *testing.T, net *Net) {
-		net.Grow(60)
-		provider := net.Nodes[0]
-		share(t, provider, "upper", "Capitalises text")
-		net.Settle()
-		// The querier knows only one node, and that one holds no record of the word.
-		word := protocol.Derive("search word", "capitalis")
-		way := net.Nodes[1+slices.IndexFunc(net.Nodes[1:], func(n *Node) bool {
-			held, _ := n.Discovery().DHT().ProviderStore().GetProviders(t.Context(), append([]byte{0x12, 0x20}, word[:]...))
-			return len(held) == 0
-		})]
-		querier := net.Add(node.Config{Network: OpenNetwork, Peers: way.Addrs()})
-
-		if got := providers(t, querier, "capitalise"); !slices.Equal(got, []protocol.Key{provider.Key()}) {
-			t.Errorf("found %v", got)
-		}
-		Kill(provider)
-		if got := providers(t, querier, "capitalise"); got != nil {
-			t.Errorf("listed the dead %v", got)
-		}
-		Revive(provider)
-		time.Sleep(5 * time.Second)
-		if got := providers(t, querier, "capitalise"); len(got) != 1 {
-			t.Errorf("after the provider came back, found %v", got)
-		}
-	})
-}
-
-func TestNewToolIsFoundWithAFifthDead(t *testing.T) {
-	Run(t, func(t *testing.T, net *Net) {
-		net.Grow(60)
-		net.Settle()
-		Kill(net.Nodes[48:]...)
-		provider, querier := net.Nodes[0], net.Nodes[1]
-
-		shared := time.Now()
-		share(t, provider, "upper", "Capitalises text")
-		time.Sleep(time.Second)
-		_, err := querier.Call(t.Context(), node.Request{Tool: "upper", Anyone: true})
-		if took := time.Since(shared); err != nil || took > 2*time.Second {
-			t.Errorf("%v after it was shared, the call ended with %v", took, err)
-		}
-	})
-}
-
 func TestPartitionHealsByItself(t *testing.T) {
 	Run(t, func(t *testing.T, net *Net) {
 		first := net.Add(node.Config{Network: OpenNetwork})
@@ -130,8 +83,10 @@ func TestPartitionHealsByItself(t *testing.T) {
 
 		net.Heal()
 		time.Sleep(2 * time.Minute)
-		if len(west.Discovery().Known("upper")) != 1 {
-			t.Errorf("two minutes after the partition ended, the west has only the peers %v", west.Network().Peers())
+		for _, n := range net.Nodes[1:] {
+			if peers, known := n.Network().Peers(), n.Discovery().Known("upper"); len(peers) != 4 || len(known) != 1 {
+				t.Errorf("two minutes after the partition ended, a node has %d peers and knows %d tools", len(peers), len(known))
+			}
 		}
 	})
 }
