@@ -139,10 +139,14 @@ func (w waitNotice) Write(p []byte) (int, error) {
 }
 
 func (c *cli) printJoined(j *api.Joined) {
+	place := describePlace(j.Place)
+	if !j.Open { // the member list may still be on its way
+		place = fmt.Sprintf("the private network of %s, as %v", called(j.Inviter), j.Role)
+	}
 	if j.Network == j.From.Network {
-		fmt.Printf("Already in %s.\n", describePlace(j.Place))
+		fmt.Printf("Already in %s.\n", place)
 	} else {
-		fmt.Printf("Joined %s.\n", describePlace(j.Place))
+		fmt.Printf("Joined %s.\n", place)
 		c.explainMove(&j.Moved)
 	}
 	switch {

@@ -94,7 +94,9 @@ var Join = Op[JoinRequest, *Joined]{"join", func(ctx context.Context, s *Session
 	if err != nil {
 		return nil, err
 	}
-	return &Joined{*moved, s.who(token.Inviter), s.firstTools(ctx, token.Inviter)}, nil
+	s.awaitNews(ctx, token.Inviter)
+	moved.Place = s.place()
+	return &Joined{*moved, s.who(token.Inviter), s.callable(ctx)}, nil
 }}
 
 // checkUnserved refuses to take tools that are not being served to a network where
@@ -132,23 +134,33 @@ func (s *Session) join(ctx context.Context, r JoinRequest) error {
 	return nil
 }
 
-// How long a node that has just joined waits to hear what the inviter shares, and
-// what the other members do, since those may be away.
+// How long a node that has just joined waits to hear what the inviter shares, then
+// who else belongs, and then what those share, since they may be away.
 const (
 	inviterWait = 5 * time.Second
+	rosterWait  = 250 * time.Millisecond
 	membersWait = time.Second
 )
 
-// firstTools returns the tools of others that a node which has just joined may call.
-func (s *Session) firstTools(ctx context.Context, inviter protocol.Key) []Listing {
-	net := s.Node.Network()
-	for began := time.Now(); ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-		heard, waited := s.Node.Discovery().Keys(), time.Since(began)
-		silent := func(m network.Member) bool { return !m.Kicked && !slices.Contains(heard, m.Key) }
-		if (waited > inviterWait || slices.Contains(heard, inviter)) && (waited > membersWait || !slices.ContainsFunc(net.Members(), silent)) {
-			break
+// awaitNews gives a node that has just joined a moment to learn about its network.
+func (s *Session) awaitNews(ctx context.Context, inviter protocol.Key) {
+	await := func(limit time.Duration, done func() bool) {
+		for began := time.Now(); ctx.Err() == nil && time.Since(began) < limit && !done(); {
+			time.Sleep(10 * time.Millisecond)
 		}
 	}
+	net := s.Node.Network()
+	heard := func(key protocol.Key) bool { return slices.Contains(s.Node.Discovery().Keys(), key) }
+	await(inviterWait, func() bool { return heard(inviter) })
+	await(rosterWait, net.IsOpen)
+	await(membersWait, func() bool {
+		return !slices.ContainsFunc(net.Members(), func(m network.Member) bool { return !m.Kicked && !heard(m.Key) })
+	})
+}
+
+// callable returns the tools of its peers that the node is sure to be allowed to call.
+func (s *Session) callable(ctx context.Context) []Listing {
+	net := s.Node.Network()
 	listings, _ := s.Node.Find(ctx, "") // the node has joined, whatever it finds
 	var tools []Listing
 	for _, l := range listings {
