@@ -292,3 +292,53 @@ func TestRotationAndRevocationSpread(t *testing.T) {
 		t.Errorf("the revoked key got %v", err)
 	}
 }
+
+func TestMovingDoesNotUndoAKick(t *testing.T) {
+	founder := startPrivate(t, node.Config{})
+	forker, bad := admit(t, founder, member.Member, node.Config{}), admit(t, founder, member.Member, node.Config{})
+	awaitThat(t, "the forker knows everyone", func() bool { return len(forker.Network().Members()) == 3 })
+	trust(t, founder, bad)
+	share(t, founder, tool.Tool{Name: "theirs", To: []protocol.Key{bad.Key()}}, echo)
+	shut := func() {
+		t.Helper()
+		if _, err := bad.Network().Dial(t.Context(), founder.Addrs()...); !errors.Is(err, protocol.Forbidden) || founder.Reputation().HasVoice(bad.Key()) {
+			t.Errorf("the kicked key dials with %v, and has a voice: %v", err, founder.Reputation().HasVoice(bad.Key()))
+		}
+	}
+	if err := errors.Join(forker.Fork(t.Context()), founder.Network().Kick(t.Context(), bad.Key()),
+		founder.Follow(t.Context(), forker.Key()), bad.Follow(t.Context(), forker.Key())); err != nil {
+		t.Fatal(err)
+	}
+	shut()
+	token := invite(t, start(t, node.Config{}), network.Invitation{Uses: 2}).String()
+	for _, n := range []*node.Node{founder, bad} {
+		if err := n.Join(t.Context(), token, node.JoinOptions{Leave: true}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	shut()
+}
+
+func TestKickedMemberCanForkAndRatingsComeAlong(t *testing.T) {
+	founder := startPrivate(t, node.Config{})
+	forker, follower := admit(t, founder, member.Member, node.Config{}), admit(t, founder, member.Member, node.Config{})
+	awaitConnected(t, forker, follower)
+	shareWithMembers(t, follower, "upper")
+	trust(t, follower, forker)
+	if _, err := forker.Rate(t.Context(), call(t, forker, node.Request{Tool: "upper"}).Receipt.ID, 5); err != nil {
+		t.Fatal(err)
+	}
+	awaitThat(t, "the rating has come", func() bool { return follower.Reputation().Score(follower.Key()) > 0 })
+	if err := founder.Network().Kick(t.Context(), forker.Key()); err != nil {
+		t.Fatal(err)
+	}
+	awaitThat(t, "the kick has come", func() bool { return follower.Network().IsBarred(forker.Key()) })
+	if err := forker.Fork(t.Context(), founder.Key()); err != nil {
+		t.Fatal(err)
+	}
+	awaitThat(t, "the fork is heard of", func() bool { return len(follower.Network().Forks()) == 1 })
+	if err := follower.Follow(t.Context(), forker.Key()); err != nil || follower.Reputation().Score(follower.Key()) <= 0 {
+		t.Fatalf("following gave %v, and a standing of %v", err, follower.Reputation().Score(follower.Key()))
+	}
+	call(t, forker, node.Request{Tool: "upper"})
+}

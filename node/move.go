@@ -32,8 +32,8 @@ type JoinOptions struct {
 // If the invitation is refused, the node is as it was. It is safe to repeat.
 //
 // A move cancels the calls under way. The key, the ledger and trust come along, and
-// Config.Network and Config.Peers no longer apply. Joining an open network trusts
-// the inviter.
+// Config.Network and Config.Peers no longer apply: leave them out of the next Open.
+// Joining an open network trusts the inviter.
 func (n *Node) Join(ctx context.Context, text string, options JoinOptions) error {
 	token, err := member.ParseToken(text)
 	if err != nil {
@@ -131,7 +131,12 @@ func (n *Node) move(ctx context.Context, from *stay, to network.Place, allowed f
 			return err
 		}
 	}
-	if err := to.Settle(n.store); err != nil {
+	if from.network.IsFork(to) {
+		if err := from.ratings.CopyTo(to.ID().String()); err != nil {
+			return fmt.Errorf("bring the ratings along: %w", err)
+		}
+	}
+	if err := from.network.MoveTo(to); err != nil {
 		return fmt.Errorf("record the move: %w", err)
 	}
 	tools := from.shelf.Tools()

@@ -38,7 +38,7 @@ func (n *Network) connect(ctx context.Context, key protocol.Key, addrs []ma.Mult
 	if n.IsConnected(key) {
 		return nil
 	}
-	if n.IsBarred(key) {
+	if n.isBarredHere(key) {
 		return protocol.Forbidden.Errorf("%s was kicked, or has revoked its key", key.Short())
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)

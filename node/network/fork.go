@@ -2,8 +2,10 @@ package network
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	p2p "github.com/libp2p/go-libp2p/core/network"
 
@@ -16,6 +18,8 @@ import (
 // A fork needs no announcement. Its members go on dialling their old peers, and
 // being dialled by them, and each greeting that fails tells of the fork to those
 // whom its charter names.
+
+const followPatience = 3 * time.Second
 
 // forkPrefix, with a founder's key, holds the charter of its fork of this network.
 func (n *Network) forkPrefix() string { return "/network/fork/" + n.ID() + "/" }
@@ -31,7 +35,8 @@ func (n *Network) isForkOfOurs(h hello) bool { return !n.IsOpen() && h.Parent ==
 // noticeFork fetches the charter of a fork that a greeting told of.
 func (n *Network) noticeFork(conn p2p.Conn, h hello) {
 	from, _ := protocol.PeerKey(conn.RemotePeer())
-	if !n.isForkOfOurs(h) || n.Role(from) == member.None ||
+	// A bad founder must not be able to hide a fork by kicking those in it.
+	if !n.isForkOfOurs(h) || n.Role(from) == member.None && !n.isBarredHere(from) ||
 		slices.ContainsFunc(n.Forks(), func(c *member.Charter) bool { return c.ID() == h.Network }) {
 		return
 	}
@@ -92,8 +97,9 @@ func (n *Network) Fork(without ...protocol.Key) (Place, error) {
 			without = append(slices.Clip(without), m.Key)
 		}
 	}
+	met := n.met()
 	n.members.mu.RLock()
-	charter, err := n.members.roster.Fork(n.store.Signer(), ahp.NewNonce(), without)
+	charter, err := n.members.roster.Fork(n.store.Signer(), ahp.NewNonce(), without, met)
 	n.members.mu.RUnlock()
 	if err != nil {
 		return Place{}, err
@@ -110,24 +116,34 @@ func (n *Network) Follow(ctx context.Context, founder protocol.Key) (Place, erro
 	if founder == n.place.charter.Founder && !n.place.charter.Parent.IsZero() && (founder == n.self || n.IsConnected(founder)) {
 		return n.place, nil // it already has
 	}
+	for deadline := time.Now().Add(followPatience); ; {
+		charter, err := n.forkBy(ctx, founder)
+		if err == nil {
+			return n.placeOfFork(charter), nil
+		}
+		// A founder that cannot be reached may be about to dial this node, and tell it.
+		if !errors.Is(err, protocol.Unreachable) || time.Now().After(deadline) || !pause(ctx, minRedial) {
+			return Place{}, fmt.Errorf("follow %s: %w", founder.Short(), err)
+		}
+	}
+}
+
+// forkBy returns the charter of the fork that a key founded, as heard of or by asking.
+func (n *Network) forkBy(ctx context.Context, founder protocol.Key) (*member.Charter, error) {
 	for _, charter := range n.Forks() {
 		if charter.Founder == founder {
-			return n.placeOfFork(charter), nil
+			return charter, nil
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	n.dropRefused([]protocol.Key{founder}) // it may be about to close
-	conn, err := n.dial(ctx, founder, nil)
-	var charter *member.Charter
-	if err == nil {
-		charter, err = n.fetchFork(ctx, conn)
-	}
-	if err == nil && charter.Founder != founder {
-		err = protocol.Mismatch.Errorf("it has itself followed %s", charter.Founder.Short())
-	}
+	conn, err := n.dial(ctx, founder, readableAddrs(n.addrsOf(founder)))
 	if err != nil {
-		return Place{}, fmt.Errorf("follow %s: %w", founder.Short(), err)
+		return nil, err
 	}
-	return n.placeOfFork(charter), nil
+	charter, err := n.fetchFork(ctx, conn)
+	if err == nil && charter.Founder != founder {
+		return nil, protocol.Mismatch.Errorf("it has itself followed %s", charter.Founder.Short())
+	}
+	return charter, err
 }

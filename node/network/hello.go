@@ -97,7 +97,7 @@ func (n *Network) judge(h hello, from protocol.Key) *refusal {
 	switch {
 	case n.keys.isRevoked(from):
 		return refuse("it has revoked its key", "this node's key has been revoked")
-	case n.IsBarred(from):
+	case n.isBarredHere(from):
 		return refuse("it was kicked from this network", "this node was kicked from the network")
 	case !n.belongs(from):
 		return refuse("it has no valid certificate", "it does not accept this node's certificate; ask for a new invitation")
@@ -208,7 +208,7 @@ func (n *Network) answerHello(s p2p.Stream) {
 	reply(s, maxHello, func(h hello) any {
 		refused := n.judge(h, remote)
 		v := verdictOf(h, refused)
-		if inviter, ok := n.relays.inviterOf(h.Pass); ok && refused != nil && !n.IsBarred(remote) {
+		if inviter, ok := n.relays.inviterOf(h.Pass); ok && refused != nil && !n.isBarredHere(remote) {
 			n.decide(conn, verdict{refusal: errVisitor, inviter: inviter})
 			return hello{Pass: h.Pass}
 		}

@@ -150,7 +150,10 @@ func (n *Network) redeem(ctx context.Context, network member.ID, secret member.S
 	if network != n.place.ID() {
 		return nil, protocol.Mismatch.Errorf("the invitation is for another network than the one that its inviter is now in")
 	}
-	if n.IsBarred(key) {
+	if n.IsBarred(n.self) {
+		return nil, protocol.Forbidden.Errorf("the invitation is void, since its inviter was kicked or has revoked its key")
+	}
+	if n.isBarredHere(key) {
 		return nil, protocol.Forbidden.Errorf("this node was kicked from that network, or has revoked its key, and that is for good")
 	}
 	stored := invitationPrefix + secret.Ticket().String()
@@ -172,9 +175,6 @@ func (n *Network) redeem(ctx context.Context, network member.ID, secret member.S
 			return protocol.Expired.Errorf("the invitation has expired")
 		}
 		if err := withRoster(n, func(r *member.Roster) (err error) {
-			if r.IsKicked(n.self) {
-				return protocol.Forbidden.Errorf("the invitation is void, since its inviter was kicked")
-			}
 			record, err = r.Admit(n.store.Signer(), key, i.Role)
 			return err
 		}); err != nil || again {

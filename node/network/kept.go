@@ -3,7 +3,6 @@ package network
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/member"
-	"github.com/souk/souk/store"
 )
 
 const (
@@ -96,13 +94,13 @@ func (b bell) ring() {
 }
 
 func (n *Network) startDialing(ctx context.Context) error {
+	stored, err := loadByKey[keptPeer](n.store, peerPrefix(n.place.ID()))
+	if err != nil {
+		return err
+	}
 	peers := map[protocol.Key]*keeping{}
-	for item, err := range n.store.Scan(store.Range{Prefix: peerPrefix(n.place.ID())}) {
-		key, badKey := protocol.ParseKey(item.Name)
-		peers[key] = &keeping{saved: true}
-		if err = errors.Join(err, badKey, item.Decode(&peers[key].keptPeer)); err != nil {
-			return fmt.Errorf("read the remembered peers: %w", err)
-		}
+	for key, peer := range stored {
+		peers[key] = &keeping{keptPeer: peer, saved: true}
 	}
 	for _, info := range n.peers {
 		key, _ := protocol.PeerKey(info.ID)

@@ -21,7 +21,7 @@ const (
 	MaxRotations = 32
 
 	encryptionKey = "/network/encryption"
-	revokedPrefix = "/network/revoked/" // key: nothing. These outlast a move.
+	revokedPrefix = "/network/revoked/" // key: true. These outlast a move.
 )
 
 // encryption is the node's X25519 key, when its binding runs out, and what the
@@ -135,19 +135,10 @@ type keys struct {
 	rotated map[string]bool // by a principal, a space and an encryption key
 }
 
-func (n *Network) loadKeys() error {
-	n.keys.revoked, n.keys.rotated = map[protocol.Key]bool{}, map[string]bool{}
-	for item, err := range n.store.Scan(store.Range{Prefix: revokedPrefix}) {
-		var key protocol.Key
-		if err == nil {
-			key, err = protocol.ParseKey(item.Name)
-		}
-		if err != nil {
-			return fmt.Errorf("read the revoked keys: %w", err)
-		}
-		n.keys.revoked[key] = true
-	}
-	return nil
+func (n *Network) loadKeys() (err error) {
+	n.keys.rotated = map[string]bool{}
+	n.keys.revoked, err = loadByKey[bool](n.store, revokedPrefix)
+	return err
 }
 
 func (k *keys) isRevoked(key protocol.Key) bool {
@@ -162,7 +153,7 @@ func (n *Network) noteRevoked(key protocol.Key) {
 	n.keys.revoked[key] = true
 	n.keys.mu.Unlock()
 	if !known {
-		n.store.UpdateLazily(func(tx *store.Tx) error { tx.Put(revokedPrefix+key.String(), nil); return nil }) // the set has it too
+		n.store.UpdateLazily(func(tx *store.Tx) error { return tx.Save(revokedPrefix+key.String(), true) }) // the set has it too
 		n.membersChanged()
 	}
 }

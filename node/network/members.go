@@ -18,6 +18,10 @@ type members struct {
 	roster  *member.Roster
 	watcher func()
 
+	// shunned is the keys kicked from earlier networks, and does not change. One that
+	// this node kicked itself has the id of the fork that must not bring it back.
+	shunned map[protocol.Key]member.ID
+
 	settling  sync.Mutex  // held while a change to the roster is acted on
 	unsettled atomic.Bool // a change has yet to be
 }
@@ -44,7 +48,7 @@ func withRoster[T any](n *Network, read func(*member.Roster) T) (value T) {
 // Role returns a key's role in the node's private network. In an open network
 // nobody has one: being on it earns nothing.
 func (n *Network) Role(key protocol.Key) member.Role {
-	if n.keys.isRevoked(key) {
+	if n.keys.isRevoked(key) || n.members.shunned[key] == n.place.ID() {
 		return member.None
 	}
 	return withRoster(n, func(r *member.Roster) member.Role { return r.Role(key) })
@@ -53,10 +57,19 @@ func (n *Network) Role(key protocol.Key) member.Role {
 // IsMember reports whether key is in the node's private network, and no mere guest.
 func (n *Network) IsMember(key protocol.Key) bool { return n.Role(key) >= member.Member }
 
-// IsBarred reports whether key was kicked from this network, or has been revoked.
-// That overrides every grant and all trust.
+// IsBarred reports whether key has been revoked or kicked, which overrides every grant
+// and all trust. A kick from an earlier network counts too, unless this one has
+// admitted the key.
 func (n *Network) IsBarred(key protocol.Key) bool {
-	return n.keys.isRevoked(key) || withRoster(n, func(r *member.Roster) bool { return r.IsKicked(key) })
+	_, before := n.members.shunned[key]
+	return n.isBarredHere(key) || before && n.Role(key) == member.None
+}
+
+// isBarredHere leaves out the keys that a certificate for this network would let back in.
+func (n *Network) isBarredHere(key protocol.Key) bool {
+	fork, before := n.members.shunned[key]
+	return before && (n.IsOpen() || fork == n.place.ID()) || n.keys.isRevoked(key) ||
+		withRoster(n, func(r *member.Roster) bool { return r.IsKicked(key) })
 }
 
 // belongs reports whether a peer that has greeted rightly may stay.
@@ -99,8 +112,9 @@ func (n *Network) Kick(ctx context.Context, key protocol.Key) error {
 	if n.IsOpen() {
 		return protocol.Forbidden.Errorf("an open network admits whoever knows its name, so nobody can be kicked from it")
 	}
+	met := n.met()
 	n.members.mu.RLock()
-	record, err := n.members.roster.Remove(n.store.Signer(), key)
+	record, err := n.members.roster.Remove(n.store.Signer(), key, met)
 	n.members.mu.RUnlock()
 	if err != nil {
 		return err
@@ -110,6 +124,12 @@ func (n *Network) Kick(ctx context.Context, key protocol.Key) error {
 	}
 	n.settleMembers()
 	return nil
+}
+
+// met tells the keys that the node is connected to, or remembers.
+func (n *Network) met() func(protocol.Key) bool {
+	keys := slices.Concat(n.Peers(), n.kept.keys())
+	return func(key protocol.Key) bool { return slices.Contains(keys, key) }
 }
 
 func (n *Network) publishRecord(ctx context.Context, record *member.Record) error {

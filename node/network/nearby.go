@@ -67,7 +67,7 @@ func (n *Network) sighted(s lan.Sighting) {
 	key, ok := protocol.PeerKey(s.Peer.ID)
 	// A node of another network is left alone, unless it is the inviter or an old
 	// member, which may have forked.
-	if !ok || n.IsBarred(key) || n.Path(key) == Direct ||
+	if !ok || n.isBarredHere(key) || n.Path(key) == Direct ||
 		s.Foreign && !n.joining.Load().isInviter(key) && !n.IsMember(key) && !n.mayFollow(key) {
 		return
 	}

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -16,7 +17,8 @@ const (
 	placeKey = "/network/place"
 	// sharedPrefix, with a network's id, is there while it has other members. That
 	// must be known without loading its records.
-	sharedPrefix = "/network/shared/"
+	sharedPrefix  = "/network/shared/"
+	shunnedPrefix = "/network/shunned/" // key: as in members.shunned
 )
 
 // A Place is a network that a node is in, or is ready to move to.
@@ -41,8 +43,25 @@ func (p Place) ID() member.ID {
 	return p.charter.ID()
 }
 
-// Settle makes the place where the node is from its next Open on.
-func (p Place) Settle(st *store.Store) error {
+// IsFork reports whether the place is a fork of the node's present network.
+func (n *Network) IsFork(p Place) bool { return p.charter != nil && p.charter.Parent == n.place.ID() }
+
+// MoveTo makes a place where the node is from its next Open on.
+func (n *Network) MoveTo(p Place) error {
+	shunned := map[protocol.Key]member.ID{}
+	for _, m := range n.Members() {
+		if m.Key == n.self || !m.Kicked {
+			continue
+		}
+		own := withRoster(n, func(r *member.Roster) bool { return r.HasKicked(n.self, m.Key) })
+		if shunned[m.Key] = (member.ID{}); n.IsFork(p) && (own || n.members.shunned[m.Key] == n.place.ID()) {
+			shunned[m.Key] = p.ID()
+		}
+	}
+	return p.settle(n.store, shunned)
+}
+
+func (p Place) settle(st *store.Store, shunned map[protocol.Key]member.ID) error {
 	stored := storedPlace{Name: p.name}
 	if p.charter != nil {
 		stored.Charter = p.charter.Bytes()
@@ -55,6 +74,11 @@ func (p Place) Settle(st *store.Store) error {
 		tx.DeletePrefix(invitationPrefix)
 		if p.charter != nil && (p.charter.Size() > 1 || p.certificate != nil) {
 			tx.Put(sharedPrefix+p.ID().String(), nil)
+		}
+		for key, fork := range shunned {
+			if err := tx.Save(shunnedPrefix+key.String(), fork); err != nil {
+				return err
+			}
 		}
 		for key, peer := range p.peers {
 			if err := tx.Save(peerPrefix(p.ID())+key.String(), peer); err != nil {
@@ -87,7 +111,7 @@ func (n *Network) loadPlace() error {
 		n.place, err = stored.open()
 	} else if err == nil {
 		if n.place, err = Found(n.store.Signer()); err == nil {
-			err = n.place.Settle(n.store)
+			err = n.place.settle(n.store, nil)
 		}
 	}
 	if err != nil {
@@ -103,7 +127,22 @@ func (n *Network) loadPlace() error {
 		n.place = Place{name: n.config.Name}
 	}
 	n.members.init(n.place)
-	return nil
+	n.members.shunned, err = loadByKey[member.ID](n.store, shunnedPrefix)
+	return err
+}
+
+// loadByKey returns the values that are stored under a prefix and a key.
+func loadByKey[T any](st *store.Store, prefix string) (map[protocol.Key]T, error) {
+	values := map[protocol.Key]T{}
+	for item, err := range st.Scan(store.Range{Prefix: prefix}) {
+		var value T
+		key, badKey := protocol.ParseKey(item.Name)
+		if err = cmp.Or(err, badKey, item.Decode(&value)); err != nil {
+			return nil, fmt.Errorf("read %s: %w", prefix, err)
+		}
+		values[key] = value
+	}
+	return values, nil
 }
 
 // Name returns the name of an open network, and "" for a private one.
@@ -119,9 +158,12 @@ func (n *Network) ID() string { return n.place.ID().String() }
 // placeOfFork returns a fork of this network, with the peers that may come too.
 func (n *Network) placeOfFork(charter *member.Charter) Place {
 	p := Place{charter: charter, peers: map[protocol.Key]keptPeer{}}
-	for _, key := range slices.Concat([]protocol.Key{charter.Founder}, n.kept.keys(), n.Peers()) {
-		if key != n.self && charter.Role(key) != member.None && len(p.peers) < maxKept {
-			p.peers[key] = keptPeer{Addrs: n.addrsOf(key)}
+	for _, key := range slices.Concat([]protocol.Key{charter.Founder}, n.kept.keys(), n.Peers(), charter.Admins, charter.Members, charter.Guests) {
+		if key == n.self || charter.Role(key) == member.None || len(p.peers) == maxKept {
+			continue
+		}
+		if addrs := n.addrsOf(key); len(addrs) > 0 {
+			p.peers[key] = keptPeer{Addrs: addrs}
 		}
 	}
 	return p

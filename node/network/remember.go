@@ -129,7 +129,7 @@ func (n *Network) forget(key protocol.Key) {
 }
 
 func (n *Network) forgetBarred() {
-	barred := slices.DeleteFunc(n.kept.keys(), func(key protocol.Key) bool { return !n.IsBarred(key) })
+	barred := slices.DeleteFunc(n.kept.keys(), func(key protocol.Key) bool { return !n.isBarredHere(key) })
 	n.kept.mu.Lock()
 	defer n.kept.mu.Unlock()
 	for _, key := range barred {

@@ -127,6 +127,10 @@ func (n *Network) tendRelays(ctx context.Context) {
 	}
 	for _, old := range before {
 		n.host.ConnManager().Unprotect(old.conn.RemotePeer(), "relay")
+		if len(old.tickets) > 0 && !slices.ContainsFunc(held, func(now reservation) bool { return now.key == old.key }) {
+			// Nobody would tell it when they are spent.
+			n.spawn(func() { n.ask(n.ctx, old.conn, ticketsProtocol, []protocol.Hash{}, new(bool), 16) })
+		}
 	}
 	for _, now := range held {
 		n.host.ConnManager().Protect(now.conn.RemotePeer(), "relay")

@@ -41,7 +41,7 @@ func newSet(r *Replica, kind Kind) *Set {
 		r:     r,
 		kind:  kind,
 		name:  "/souk/replica/1/" + kind.Name,
-		disk:  disk{r.store, "/replica/" + r.net.ID() + "/" + kind.Name + "/"},
+		disk:  disk{r.store, prefixOf(r.net.ID(), kind.Name)},
 		held:  map[digest]*entry{},
 		slots: map[digest]*entry{},
 		space: space{Limits: kind.Limits.orDefaults(), isFavoured: kind.Favoured, shelves: map[protocol.Key]*shelf{}},

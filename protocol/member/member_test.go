@@ -21,6 +21,8 @@ type world struct {
 	records [][]byte
 }
 
+func nobody(protocol.Key) bool { return false }
+
 func newWorld(t *testing.T) *world {
 	founder := protocol.GenerateSigner()
 	charter, err := SignCharter(founder, CharterBody{Founder: founder.Key(), Nonce: "n"})
@@ -71,14 +73,16 @@ func TestKickedAdminsPastStandsAndItsFutureDoesNot(t *testing.T) {
 	w := newWorld(t)
 	admin := w.admit(w.founder, Admin)
 	early, guest, rude, victim := w.admit(admin, Member), w.admit(admin, Guest), w.admit(admin, Member), w.admit(w.founder, Member)
-	w.take(w.Remove(admin, rude.Key()))
+	w.take(w.Remove(admin, rude.Key(), nobody))
 	w.want(map[*protocol.Signer]Role{admin: Admin, early: Member, guest: Guest, rude: None})
 
 	// The admin signs on, with a roster that has not heard of its own kick.
 	puppet := protocol.GenerateSigner()
 	late, err1 := w.Admit(admin, puppet.Key(), Member)
-	revenge, err2 := w.Remove(admin, victim.Key())
-	w.take(w.Remove(w.founder, admin.Key()))
+	revenge, err2 := w.Remove(admin, victim.Key(), nobody)
+	raised, err3 := w.Admit(admin, guest.Key(), Member)
+	w.take(w.Remove(w.founder, admin.Key(), nobody))
+	w.take(raised, err3)
 	w.take(late, err1)
 	w.take(revenge, err2)
 	w.want(map[*protocol.Signer]Role{w.founder: Founder, admin: None, early: Member, guest: Guest, rude: None, puppet: None, victim: Member})
@@ -123,7 +127,7 @@ func TestRecordsWithoutAuthorityAreRefused(t *testing.T) {
 	// This one is well formed for someone who has yet to hear that other is an admin.
 	w.take(w.OpenRecord(forge(admin, kick(admin, other), admin)))
 	w.want(map[*protocol.Signer]Role{other: Admin})
-	if _, err := w.Remove(admin, other.Key()); !errors.Is(err, protocol.Forbidden) {
+	if _, err := w.Remove(admin, other.Key(), nobody); !errors.Is(err, protocol.Forbidden) {
 		t.Errorf("an admin kicking an admin gave %v", err)
 	}
 }
@@ -131,8 +135,8 @@ func TestRecordsWithoutAuthorityAreRefused(t *testing.T) {
 func TestForkKeepsRolesLessWhomItNames(t *testing.T) {
 	w := newWorld(t)
 	forker, guest, bad, gone := w.admit(w.founder, Member), w.admit(w.founder, Guest), w.admit(w.founder, Admin), w.admit(w.founder, Member)
-	w.take(w.Remove(w.founder, gone.Key()))
-	fork, err := w.Fork(forker, "n", []protocol.Key{bad.Key()})
+	w.take(w.Remove(w.founder, gone.Key(), nobody))
+	fork, err := w.Fork(forker, "n", []protocol.Key{bad.Key()}, nobody)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -144,7 +148,7 @@ func TestForkKeepsRolesLessWhomItNames(t *testing.T) {
 	if fork.Parent != w.ID() || fork.ID() == w.ID() {
 		t.Errorf("the fork of %v is %v, of %v", w.ID(), fork.ID(), fork.Parent)
 	}
-	if _, err := w.Fork(guest, "n", nil); !errors.Is(err, protocol.Forbidden) {
+	if _, err := w.Fork(guest, "n", nil, nobody); !errors.Is(err, protocol.Forbidden) {
 		t.Errorf("a guest's fork gave %v", err)
 	}
 }
@@ -158,10 +162,27 @@ func TestFullNetworkFitsItsRecords(t *testing.T) {
 	if _, err := w.Admit(admin, protocol.Key{2}, Member); !errors.Is(err, protocol.TooLarge) {
 		t.Errorf("one too many gave %v", err)
 	}
-	if _, err := w.Fork(admin, "n", nil); err != nil {
+	if _, err := w.Fork(admin, "n", nil, nobody); err != nil {
 		t.Error(err)
 	}
-	w.take(w.Remove(w.founder, admin.Key()))
+	w.take(w.Remove(w.founder, admin.Key(), nobody))
+}
+
+func TestAdminThatFloodsTheRosterCanStillBeRemoved(t *testing.T) {
+	w := newWorld(t)
+	admin, plain := w.admit(w.founder, Admin), w.admit(w.founder, Member)
+	known := w.admit(admin, Member)
+	for i := range 3 * MaxMembers {
+		w.Add(&Record{Certificate: &Certificate{w.id, admin.Key(), protocol.Key{1, byte(i), byte(i >> 8)}, Member}})
+	}
+	met := func(key protocol.Key) bool { return key == known.Key() }
+	if fork, err := w.Fork(plain, "n", []protocol.Key{admin.Key()}, met); err != nil || fork.Size() != 3 {
+		t.Errorf("forking gave %v", err)
+	}
+	w.take(w.Remove(w.founder, admin.Key(), met))
+	if w.admit(w.founder, Member); len(w.Keys()) != 5 || w.Role(known.Key()) != Member {
+		t.Errorf("the roster has %d keys", len(w.Keys()))
+	}
 }
 
 var sample = Token{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -42,8 +43,9 @@ type Kick struct {
 
 	// A kicked admin can go on signing, and no date on that could be believed. So
 	// its kick lists what stands: the keys that it had admitted, and had kicked.
-	Admitted []protocol.Key `json:"admitted,omitempty"`
-	Kicked   []protocol.Key `json:"kicked,omitempty"`
+	Members []protocol.Key `json:"members,omitempty"`
+	Guests  []protocol.Key `json:"guests,omitempty"`
+	Kicked  []protocol.Key `json:"kicked,omitempty"`
 }
 
 // Format implements protocol.Statement.
@@ -56,7 +58,15 @@ func (k *Kick) Author() protocol.Key { return k.Issuer }
 
 // Check implements protocol.Statement.
 func (k *Kick) Check() error {
-	return cmp.Or(checkKeys([]protocol.Key{k.Issuer, k.Member}), checkKeys(k.Admitted, k.Kicked))
+	return cmp.Or(checkKeys([]protocol.Key{k.Issuer, k.Member}), checkKeys(k.Members, k.Guests, k.Kicked))
+}
+
+// spares reports whether a record by the kicked admin stands.
+func (k *Kick) spares(r *Record) bool {
+	if r.Kick != nil {
+		return slices.Contains(k.Kicked, r.Subject())
+	}
+	return slices.Contains(k.Members, r.Subject()) || r.Certificate.Role == Guest && slices.Contains(k.Guests, r.Subject())
 }
 
 // A Record is a verified certificate or kick, by someone whom the charter or the

@@ -8,7 +8,8 @@ import (
 )
 
 // A Roster works out who is on a private network, from its charter and the records
-// seen so far. Their order makes no difference. It is not safe for concurrent use.
+// seen so far. Their order makes no difference, unless an admin signs more than it
+// has room for. It is not safe for concurrent use.
 type Roster struct {
 	*Charter
 	certificates, kicks map[protocol.Key]map[protocol.Key]*Record // by subject, then issuer
@@ -23,7 +24,7 @@ func NewRoster(c *Charter) *Roster {
 // Version orders one issuer's records of one kind about one key: the highest stands.
 func (r *Record) Version() int64 {
 	if r.Kick != nil {
-		return int64(len(r.Kick.Admitted) + len(r.Kick.Kicked))
+		return int64(len(r.Kick.Members) + len(r.Kick.Guests) + len(r.Kick.Kicked))
 	}
 	return int64(r.Certificate.Role)
 }
@@ -39,7 +40,9 @@ func (r *Roster) Add(record *Record) bool {
 		records = r.kicks
 	}
 	old := records[subject][issuer]
-	if old != nil && old.Version() >= record.Version() || old == nil && r.issued[issuer] >= 2*MaxMembers {
+	ousted := r.ousting(issuer)
+	full := r.issued[issuer] >= 2*MaxMembers && (ousted == nil || !ousted.spares(record))
+	if old != nil && old.Version() >= record.Version() || old == nil && full {
 		return false
 	}
 	if old == nil {
@@ -66,10 +69,15 @@ func (r *Roster) Role(key protocol.Key) Role {
 func (r *Roster) granted(key protocol.Key) (role Role, by *Record) {
 	role = r.Charter.Role(key)
 	for issuer, record := range r.certificates[key] {
-		ousted := r.ousting(issuer)
-		stands := ousted == nil || slices.Contains(ousted.Admitted, key)
-		if stands && (record.Certificate.Role > role || record.Certificate.Role == role && by != nil && issuer.Compare(by.Issuer()) < 0) {
-			role, by = record.Certificate.Role, record
+		given := record.Certificate.Role
+		if ousted := r.ousting(issuer); ousted != nil && !ousted.spares(record) {
+			// The admin may have raised a guest since, and that certificate replaces the first.
+			if given = None; slices.Contains(ousted.Guests, key) {
+				given = Guest
+			}
+		}
+		if given > role || given == role && by != nil && issuer.Compare(by.Issuer()) < 0 {
+			role, by = given, record
 		}
 	}
 	return role, by
@@ -82,6 +90,9 @@ func (r *Roster) ousting(key protocol.Key) *Kick {
 	}
 	return nil
 }
+
+// HasKicked reports whether issuer has signed a kick of key.
+func (r *Roster) HasKicked(issuer, key protocol.Key) bool { return r.kicks[key][issuer] != nil }
 
 // IsKicked reports whether a kick of key stands.
 func (r *Roster) IsKicked(key protocol.Key) bool { return r.KickOf(key) != nil }
@@ -148,8 +159,22 @@ func (r *Roster) CheckInviter(inviter protocol.Key, role Role) error {
 	return nil
 }
 
-// Remove signs the record that kicks key. It does not add it.
-func (r *Roster) Remove(signer *protocol.Signer, key protocol.Key) (*Record, error) {
+// credible returns Keys. Only an admin that cheats can make those more than a network
+// holds, and then the keys that only it vouches for are left out, unless they were met.
+func (r *Roster) credible(suspects []protocol.Key, met func(protocol.Key) bool) []protocol.Key {
+	keys := r.Keys()
+	if len(keys) > MaxMembers {
+		keys = slices.DeleteFunc(keys, func(key protocol.Key) bool {
+			role, by := r.granted(key)
+			return !met(key) && (role == None || by != nil && slices.Contains(suspects, by.Issuer()))
+		})
+	}
+	return keys[:min(len(keys), MaxMembers)]
+}
+
+// Remove signs the record that kicks key. It does not add it. met reports whether
+// the signer knows a key first-hand.
+func (r *Roster) Remove(signer *protocol.Signer, key protocol.Key, met func(protocol.Key) bool) (*Record, error) {
 	if existing := r.kicks[key][signer.Key()]; existing != nil && r.IsKicked(key) {
 		return existing, nil
 	}
@@ -168,11 +193,14 @@ func (r *Roster) Remove(signer *protocol.Signer, key protocol.Key) (*Record, err
 			WithHint("any member can start afresh without it: souk network fork --without %s", key.Short())
 	}
 	kick := &Kick{Network: r.id, Issuer: signer.Key(), Member: key}
-	for _, other := range r.Keys() {
-		if r.kicks[other][key] != nil && r.kickStands(key, other) {
+	for _, other := range r.credible([]protocol.Key{key}, met) {
+		switch admitted := r.certificates[other][key]; {
+		case r.kicks[other][key] != nil && r.kickStands(key, other):
 			kick.Kicked = append(kick.Kicked, other)
-		} else if r.certificates[other][key] != nil {
-			kick.Admitted = append(kick.Admitted, other)
+		case admitted != nil && admitted.Certificate.Role == Guest:
+			kick.Guests = append(kick.Guests, other)
+		case admitted != nil:
+			kick.Members = append(kick.Members, other)
 		}
 	}
 	return r.sign(signer, &Record{Kick: kick})
@@ -194,7 +222,7 @@ func (r *Roster) sign(signer *protocol.Signer, record *Record) (_ *Record, err e
 
 // Fork signs the charter of a new network with everyone in this one but those
 // named. They keep their roles, save that this one's founder becomes an admin.
-func (r *Roster) Fork(signer *protocol.Signer, nonce string, without []protocol.Key) (*Charter, error) {
+func (r *Roster) Fork(signer *protocol.Signer, nonce string, without []protocol.Key, met func(protocol.Key) bool) (*Charter, error) {
 	if role, _ := r.granted(signer.Key()); role < Member {
 		return nil, protocol.Forbidden.Errorf("a guest cannot fork the network")
 	}
@@ -208,7 +236,7 @@ func (r *Roster) Fork(signer *protocol.Signer, nonce string, without []protocol.
 	}
 	body := CharterBody{Founder: signer.Key(), Nonce: nonce, Parent: r.id}
 	lists := map[Role]*[]protocol.Key{Guest: &body.Guests, Member: &body.Members, Admin: &body.Admins, Founder: &body.Admins}
-	for _, key := range r.Keys() {
+	for _, key := range r.credible(without, met) {
 		if list := lists[r.Role(key)]; list != nil && key != body.Founder && !slices.Contains(without, key) {
 			*list = append(*list, key)
 		}
