@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,7 +74,7 @@ func (n *Network) dial(ctx context.Context, key protocol.Key, addrs []ma.Multiad
 	}
 	conn, err := n.host.Network().DialPeer(ctx, id)
 	if err != nil {
-		return nil, protocol.Unreachable.Errorf("cannot reach %s: %s", key.Short(), n.explain(err))
+		return nil, protocol.Unreachable.Errorf("cannot reach %s: %s", key.Short(), n.explain(err, n.host.Peerstore().Addrs(id)))
 	}
 	return conn, nil
 }
@@ -117,12 +118,16 @@ func pause(ctx context.Context, wait time.Duration) bool {
 	}
 }
 
-// explain words a failed dial in one line.
-func (n *Network) explain(err error) string {
+// explain words a failed dial of these addresses in one line.
+func (n *Network) explain(err error, addrs []ma.Multiaddr) string {
 	failed, ok := errors.AsType[*swarm.DialError](err)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return "it did not answer in time"
+		if addrs = slices.DeleteFunc(addrs, isRelayed); len(addrs) == 0 {
+			return "it did not answer in time"
+		}
+		best := slices.MaxFunc(addrs, func(a, b ma.Multiaddr) int { return cmp.Or(n.reach(a)-n.reach(b), b.Compare(a)) })
+		err = fmt.Errorf("no answer at %s", best)
 	case errors.Is(err, swarm.ErrNoAddresses):
 		return "no address of it is known"
 	case errors.Is(err, swarm.ErrNoGoodAddresses) && n.loopbackOnly():
