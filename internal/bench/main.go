@@ -1,7 +1,7 @@
 // Bench measures Souk beside baselines that it runs at the same time, and says
 // whether each ratio meets its target. docs/performance.md explains the figures.
 //
-//	go run ./internal/bench [-json] [SUITE]...
+//	go run ./internal/bench [-json] [-nodes N] [SUITE]...
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -18,8 +19,10 @@ import (
 )
 
 var suites = map[string]func(*lab) []row{
-	"calls": callsSuite,
-	"cli":   cliSuite,
+	"calls":     callsSuite,
+	"cli":       cliSuite,
+	"discovery": discoverySuite,
+	"idle":      idleSuite,
 }
 
 func main() {
@@ -30,8 +33,16 @@ func main() {
 		}
 		return
 	}
+	if name := os.Getenv(simulationVariable); name != "" {
+		runSimulation(name)
+	}
 	asJSON := flag.Bool("json", false, "print JSON")
 	profiles := flag.String("profiles", "", "write each process's CPU profile to this `folder`")
+	flag.Func("nodes", "run suite discovery on just one network, of this `size`", func(text string) (err error) {
+		networkSizes = []int{0}
+		networkSizes[0], err = strconv.Atoi(text)
+		return err
+	})
 	flag.Parse()
 	names, known := flag.Args(), slices.Sorted(maps.Keys(suites))
 	if len(names) == 0 {

@@ -7,7 +7,7 @@ import (
 )
 
 // memory is a process's resident set, in MiB. It is zero where there is no /proc.
-type memory struct{ Now, Peak float64 }
+type memory struct{ Now, Peak, Files float64 }
 
 func readMemory() memory { return memoryOf("self") }
 
@@ -16,6 +16,7 @@ func memoryOf(pid string) (m memory) {
 	for line := range strings.Lines(string(status)) {
 		fmt.Sscanf(line, "VmRSS: %f", &m.Now)
 		fmt.Sscanf(line, "VmHWM: %f", &m.Peak)
+		fmt.Sscanf(line, "RssFile: %f", &m.Files)
 	}
-	return memory{m.Now / 1024, m.Peak / 1024}
+	return memory{m.Now / 1024, m.Peak / 1024, m.Files / 1024}
 }
