@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"discovery", "reputation", "node/replica"},
 	{"node/network"},
 	{"store"},
-	{"protocol"},
+	{"protocol", "node/work"},
 }
 
 // layerOf returns the longest entry that holds a package, and its depth.

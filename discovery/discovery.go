@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
@@ -79,11 +80,10 @@ type Discovery struct {
 	publisher publisher
 	queue     queue
 
-	ctx     context.Context // ends at Close
-	stop    context.CancelFunc
-	tasksMu sync.Mutex
-	tasks   sync.WaitGroup
-	close   func() error
+	ctx   context.Context // ends at Close
+	stop  context.CancelFunc
+	tasks work.Group
+	close func() error
 }
 
 // Open joins the DHT and begins to swap manifests. Call it before the network's Start.
@@ -105,9 +105,9 @@ func Open(config Config) (*Discovery, error) {
 	}
 	d.net.Host().SetStreamHandler(manifestProtocol, d.serveManifest)
 	d.net.Watch(d.watch)
-	d.spawn(d.announceChanges)
-	d.spawn(d.keepPublished)
-	d.spawn(d.workQueue)
+	d.tasks.Go(d.announceChanges)
+	d.tasks.Go(d.keepPublished)
+	d.tasks.Go(d.workQueue)
 	return d, nil
 }
 
@@ -122,9 +122,8 @@ func (d *Discovery) shutDown() error {
 	case <-time.After(drainWait):
 	}
 	d.net.Host().RemoveStreamHandler(manifestProtocol)
-	d.tasksMu.Lock()
+	d.tasks.Stop()
 	d.stop()
-	d.tasksMu.Unlock()
 	d.tasks.Wait()
 	return d.kad.Close()
 }
@@ -137,27 +136,6 @@ func (d *Discovery) Status() Status {
 		ManifestStored: int(d.publisher.manifestStored.Load()),
 		QueuedReceipts: counts.Waiting,
 		KeptReceipts:   counts.Kept,
-	}
-}
-
-// enter admits one task for Close to wait on. It must end with d.tasks.Done.
-func (d *Discovery) enter() bool {
-	d.tasksMu.Lock()
-	defer d.tasksMu.Unlock()
-	if d.ctx.Err() != nil {
-		return false
-	}
-	d.tasks.Add(1)
-	return true
-}
-
-// spawn runs a task in the background, unless discovery has closed.
-func (d *Discovery) spawn(task func()) {
-	if d.enter() {
-		go func() {
-			defer d.tasks.Done()
-			task()
-		}()
 	}
 }
 
@@ -175,28 +153,6 @@ func (d *Discovery) awaitStart(ctx context.Context) {
 	}
 	wait(firstPeerWait, d.links.met)
 	wait(firstDialWait-time.Since(d.opened), nil)
-}
-
-// A bell wakes one worker. Ringing never blocks, and rings coalesce.
-type bell chan struct{}
-
-func newBell() bell { return make(bell, 1) }
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
-
-// pause waits, and reports whether ctx outlasted the wait.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // jitter returns from three quarters of period to all of it, so that nodes that

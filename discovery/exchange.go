@@ -7,6 +7,7 @@ import (
 	p2p "github.com/libp2p/go-libp2p/core/network"
 
 	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 )
@@ -30,7 +31,7 @@ type note struct {
 
 func (d *Discovery) serveManifest(s p2p.Stream) {
 	defer s.Close()
-	if !d.enter() {
+	if !d.tasks.Enter() {
 		return
 	}
 	defer d.tasks.Done()
@@ -42,7 +43,7 @@ func (d *Discovery) serveManifest(s p2p.Stream) {
 		return
 	}
 	if n.Changed {
-		l.stale.ring()
+		l.stale.Ring()
 		return
 	}
 	// One answer at a time bounds the memory that a peer can tie up.
@@ -61,7 +62,7 @@ func (d *Discovery) serveManifest(s p2p.Stream) {
 	answer, hash := m.Bytes(), protocol.HashOf(m.Bytes())
 	l.shown.Store(&hash)
 	if d.own.changes.Load() != changes {
-		d.own.changed.ring() // the announcer may have passed this peer by meanwhile
+		d.own.changed.Ring() // the announcer may have passed this peer by meanwhile
 	}
 	if hash == n.Have {
 		answer = nil
@@ -158,13 +159,13 @@ func (d *Discovery) announceChanges() {
 				hashes[m] = hash
 			}
 			if hash != *shown && l.shown.CompareAndSwap(shown, nil) {
-				d.spawn(func() {
+				d.tasks.Go(func() {
 					if _, err := d.talk(d.ctx, l.key, note{Changed: true}); err != nil {
 						l.shown.CompareAndSwap(nil, shown)
 					}
 				})
 			}
 		}
-		pause(d.ctx, announceGap)
+		work.Pause(d.ctx, announceGap)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 )
@@ -57,8 +58,8 @@ type link struct {
 	stop    context.CancelFunc
 	started time.Time
 	tried   chan struct{} // closed after the first fetch
-	wanted  bell          // someone here waits for a fetch
-	stale   bell          // the peer says that it changed
+	wanted  work.Bell     // someone here waits for a fetch
+	stale   work.Bell     // the peer says that it changed
 
 	*viewer
 
@@ -130,7 +131,7 @@ func (d *Discovery) watch(key protocol.Key, connected bool) {
 		close(ls.met)
 	}
 	l := &link{
-		key: key, started: time.Now(), tried: make(chan struct{}), wanted: newBell(), stale: newBell(),
+		key: key, started: time.Now(), tried: make(chan struct{}), wanted: work.NewBell(), stale: work.NewBell(),
 		viewer: &viewer{serving: make(chan struct{}, 1)}, next: newFetching(),
 	}
 	if old != nil {
@@ -139,7 +140,7 @@ func (d *Discovery) watch(key protocol.Key, connected bool) {
 	l.ctx, l.stop = context.WithCancel(d.ctx)
 	ls.byKey[key] = l
 	d.pace.forgive(key)
-	d.spawn(func() { d.follow(l) })
+	d.tasks.Go(func() { d.follow(l) })
 }
 
 // isNeighbour reports whether a peer's manifest is worth holding unasked. In a large
@@ -234,7 +235,7 @@ func (d *Discovery) current(ctx context.Context, key protocol.Key, since int64) 
 		f := l.latest
 		if f == nil || f.moment < since {
 			f = l.next
-			l.wanted.ring()
+			l.wanted.Ring()
 		}
 		l.mu.Unlock()
 		select {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
@@ -27,7 +28,7 @@ const (
 // change, so that a burst of changes costs one.
 type own struct {
 	changes atomic.Int64
-	changed bell
+	changed work.Bell
 
 	listMu sync.Mutex
 	listed atomic.Int64 // the changes that the catalogue shows
@@ -39,7 +40,7 @@ type own struct {
 }
 
 func (o *own) init() {
-	o.changed = newBell()
+	o.changed = work.NewBell()
 	o.changes.Store(1)
 }
 
@@ -47,8 +48,8 @@ func (o *own) init() {
 // never blocks. The node's own searches see the change as soon as it returns.
 func (d *Discovery) Changed() {
 	d.own.changes.Add(1)
-	d.own.changed.ring()
-	d.publisher.wake.ring()
+	d.own.changed.Ring()
+	d.publisher.wake.Ring()
 }
 
 // listOwn brings the node's own entry in the catalogue up to date.

@@ -7,6 +7,7 @@ import (
 
 	pb "github.com/libp2p/go-libp2p-kad-dht/pb"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
@@ -25,7 +26,7 @@ const (
 
 // publisher is the state of the node's manifest and provider records in the DHT.
 type publisher struct {
-	wake           bell
+	wake           work.Bell
 	rejoin         atomic.Bool  // the node had no peers, and must look for its neighbours
 	again          atomic.Bool  // everything must be published anew
 	depth          atomic.Int32 // the greatest that the network has had
@@ -37,7 +38,7 @@ type publisher struct {
 	provided map[string]bool // the keys that a peer stored
 }
 
-func (p *publisher) init() { p.wake = newBell() }
+func (p *publisher) init() { p.wake = work.NewBell() }
 
 // welcome takes in a peer that has shown itself to be a node. The DHT hands no
 // records to new neighbours, so the node publishes its own again for each while
@@ -54,8 +55,8 @@ func (d *Discovery) welcome(key protocol.Key, stranger bool) {
 		p.again.Store(true)
 		d.queue.again.Store(true)
 	}
-	p.wake.ring()
-	d.queue.wake.ring()
+	p.wake.Ring()
+	d.queue.wake.Ring()
 }
 
 func (d *Discovery) keepPublished() {
@@ -64,7 +65,7 @@ func (d *Discovery) keepPublished() {
 	refresh := time.After(jitter(refreshEvery))
 	// By the wall clock, which unlike timers runs on while a laptop sleeps.
 	var republishAt time.Time
-	for backoff := minRetry; ; pause(d.ctx, publishGap) {
+	for backoff := minRetry; ; work.Pause(d.ctx, publishGap) {
 		select {
 		case <-p.wake:
 		case <-retry:

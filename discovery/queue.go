@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
@@ -33,7 +34,7 @@ const (
 type queue struct {
 	items, due, countsKey string // due is followed by a time, "/" and an id
 
-	wake     bell
+	wake     work.Bell
 	again    atomic.Bool // kept receipts must be handed to new neighbours
 	closing  chan struct{}
 	drained  chan struct{}
@@ -76,7 +77,7 @@ func (c *queueCounts) count(item *queued, sign int) bool {
 func (q *queue) init(networkID string) {
 	prefix := "/discovery/" + networkID + "/receipts/"
 	q.items, q.due, q.countsKey = prefix+"items/", prefix+"due/", prefix+"counts"
-	q.wake, q.closing, q.drained = newBell(), make(chan struct{}), make(chan struct{})
+	q.wake, q.closing, q.drained = work.NewBell(), make(chan struct{}), make(chan struct{})
 	q.warnings.Interval = time.Minute
 }
 

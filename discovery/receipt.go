@@ -26,7 +26,7 @@ func (d *Discovery) QueueReceipt(tx *store.Tx, id ahp.ReceiptID, raw []byte, kee
 	if refusal != nil {
 		d.queue.warnings.Do(func() { d.config.Log.Warn("a receipt will not be published", "error", refusal) })
 	}
-	d.queue.wake.ring() // the worker reads in a transaction, and so after this one
+	d.queue.wake.Ring() // the worker reads in a transaction, and so after this one
 	return err
 }
 
@@ -42,7 +42,7 @@ func (d *Discovery) PublishReceipt(ctx context.Context, receipt *ahp.Receipt) (s
 	}); err != nil {
 		return 0, fmt.Errorf("publish a receipt: %w", err)
 	}
-	defer d.queue.wake.ring()
+	defer d.queue.wake.Ring()
 	counts, err := d.publishReceipts(ctx, []queued{{ID: receipt.ID, Receipt: receipt.Bytes()}})
 	if err == nil && counts[0] == 0 && ctx.Err() != nil {
 		err = protocol.ProblemOf(ctx.Err())

@@ -110,7 +110,7 @@ func (r *round) patienceFor(key protocol.Key) time.Duration {
 func (r *round) sendWithin(patience time.Duration, to protocol.Key, request func(context.Context) error, done func(error)) {
 	r.awaited++
 	result := make(chan error, 1)
-	r.spawn(func() {
+	r.tasks.Go(func() {
 		ctx, cancel := context.WithTimeout(r.ctx, patience+requestTimeout)
 		defer cancel()
 		start := time.Now()
@@ -120,7 +120,7 @@ func (r *round) sendWithin(patience time.Duration, to protocol.Key, request func
 		}
 		result <- err
 	})
-	r.spawn(func() {
+	r.tasks.Go(func() {
 		select {
 		case err := <-result:
 			if err == nil {
@@ -149,7 +149,7 @@ func (r *round) sendWithin(patience time.Duration, to protocol.Key, request func
 
 // every has run call tick once in each period.
 func (r *round) every(period time.Duration, tick func()) {
-	r.spawn(func() {
+	r.tasks.Go(func() {
 		for {
 			select {
 			case <-time.After(period):

@@ -79,7 +79,7 @@ func (s *stay) checkConsents(token member.Token, options JoinOptions) error {
 		}
 	}
 	if len(exposed) > 0 && !options.ShareTools {
-		return protocol.Conflict.Errorf("joining would show another network the tools that this node shares: %s",
+		return protocol.Conflict.Errorf("joining would take along the tools that this node shares with its whole network: %s",
 			protocol.Printable(strings.Join(exposed, ", "), 300)).WithHint("add --share-tools to bring them along, or unshare them first")
 	}
 	return nil

@@ -51,8 +51,8 @@ func (c *Cache) GetSize(ctx context.Context, key datastore.Key) (int, error) {
 
 // Query implements datastore.Read. The store stays open until the results are closed.
 func (c *Cache) Query(ctx context.Context, q query.Query) (query.Results, error) {
-	if err := c.store.enter(); err != nil {
-		return nil, err
+	if !c.store.users.Enter() {
+		return nil, ErrClosed
 	}
 	inner, err := c.store.data.Query(ctx, query.Query{Prefix: c.prefix + datastore.NewKey(q.Prefix).String()})
 	if err != nil {

@@ -57,8 +57,8 @@ func Number(n int64) string {
 
 // Get implements Reader.
 func (s *Store) Get(key string) ([]byte, bool, error) {
-	if err := s.enter(); err != nil {
-		return nil, false, err
+	if !s.users.Enter() {
+		return nil, false, ErrClosed
 	}
 	defer s.users.Done()
 	return get(s.data.DB, key)
@@ -67,8 +67,8 @@ func (s *Store) Get(key string) ([]byte, bool, error) {
 // Scan implements Reader. It sees the store as it was when the loop began.
 func (s *Store) Scan(r Range) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		if err := s.enter(); err != nil {
-			yield(Item{}, err)
+		if !s.users.Enter() {
+			yield(Item{}, ErrClosed)
 			return
 		}
 		defer s.users.Done()

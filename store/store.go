@@ -22,6 +22,7 @@ import (
 	"github.com/gofrs/flock"
 	pebbleds "github.com/ipfs/go-ds-pebble"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 )
 
@@ -39,9 +40,7 @@ type Store struct {
 
 	// users counts the operations under way, for Close to wait on: Pebble
 	// panics when it is used once closed.
-	usersMu sync.Mutex
-	users   sync.WaitGroup
-	closed  bool
+	users   work.Group
 	closing sync.Once
 
 	writing   sync.Mutex                // held while a transaction runs
@@ -172,9 +171,6 @@ func (s *Store) Close() (err error) {
 func (s *Store) close() error {
 	s.clock.stop(s)
 
-	s.usersMu.Lock()
-	s.closed = true
-	s.usersMu.Unlock()
 	s.users.Wait()
 	if s.lateSync != nil {
 		s.lateSync.Stop()
@@ -186,15 +182,4 @@ func (s *Store) close() error {
 		err = errors.Join(err, s.lock.Unlock())
 	}
 	return err
-}
-
-// enter admits one operation, which must end with s.users.Done.
-func (s *Store) enter() error {
-	s.usersMu.Lock()
-	defer s.usersMu.Unlock()
-	if s.closed {
-		return ErrClosed
-	}
-	s.users.Add(1)
-	return nil
 }

@@ -32,8 +32,8 @@ func (s *Store) Update(change func(*Tx) error) error { return s.update(change, t
 func (s *Store) UpdateLazily(change func(*Tx) error) error { return s.update(change, false) }
 
 func (s *Store) update(change func(*Tx) error, wait bool) error {
-	if err := s.enter(); err != nil {
-		return err
+	if !s.users.Enter() {
+		return ErrClosed
 	}
 	defer s.users.Done()
 	if err := s.apply(change, wait); err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/souk/souk/internal/api"
 	"github.com/souk/souk/internal/config"
 	"github.com/souk/souk/internal/front/control"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol/ahp"
 )
 
@@ -104,8 +105,8 @@ func TestKillLosesNoCallAndRepeatsNone(t *testing.T) {
 	provider := newVictim(t)
 	caller := newVictim(t, "--peer", provider.status.Addrs[0])
 	address := "count@" + provider.status.Key.String()
-	work := t.TempDir()
-	counting := config.Tool{Public: true, Dir: work, Command: []string{"sh", "-c", `read name && echo "$name" >> runs && echo "$name"`}}
+	folder := t.TempDir()
+	counting := config.Tool{Public: true, Dir: folder, Command: []string{"sh", "-c", `read name && echo "$name" >> runs && echo "$name"`}}
 	if _, err := control.Do(t.Context(), provider.dir, api.Share, api.ShareRequest{Name: "count", Tool: counting}); err != nil {
 		t.Fatal(err)
 	}
@@ -140,7 +141,7 @@ func TestKillLosesNoCallAndRepeatsNone(t *testing.T) {
 	for round := range rounds {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		for i := 0; !call(ctx, fmt.Sprintf("first-%d-%d", round, i)); i++ { // the nodes meet again
-			if !pause(ctx, 20*time.Millisecond) {
+			if !work.Pause(ctx, 20*time.Millisecond) {
 				t.Fatalf("round %d: no call gets through", round)
 			}
 		}
@@ -177,7 +178,7 @@ func TestKillLosesNoCallAndRepeatsNone(t *testing.T) {
 		}
 	}
 
-	lines, err := os.ReadFile(filepath.Join(work, "runs"))
+	lines, err := os.ReadFile(filepath.Join(folder, "runs"))
 	if err != nil {
 		t.Fatal(err)
 	}

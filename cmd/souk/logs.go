@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/souk/souk/internal/daemon"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 )
 
@@ -38,23 +38,13 @@ func (c *cli) logs() *cobra.Command {
 			lines = lines[total-count:]
 		}
 		for ; err == nil || errors.Is(err, fs.ErrNotExist); lines, err = log.next() {
-			if err := c.printLog(lines); err != nil || !follow || !pause(command.Context(), 200*time.Millisecond) {
+			if err := c.printLog(lines); err != nil || !follow || !work.Pause(command.Context(), 200*time.Millisecond) {
 				return err
 			}
 		}
 		return err
 	}
 	return command
-}
-
-// pause waits, and reports whether ctx lasted that long.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
 
 // A logTail reads a log as it grows and is rotated.

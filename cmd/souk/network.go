@@ -141,8 +141,12 @@ func (s *sheet) addPlace(p api.Place) {
 	}
 	var forks []string
 	for _, fork := range p.Forks {
+		founder := called(fork.Founder)
+		if fork.Kicked {
+			founder += " (who was kicked from this network)"
+		}
 		forks = append(forks, fmt.Sprintf("by %s, for %s; to move there: souk network follow %s",
-			called(fork.Founder), plural(fork.Members, "node"), fork.Founder.Key))
+			founder, plural(fork.Members, "node"), fork.Founder.Key))
 	}
 	s.add("Fork", forks...)
 }

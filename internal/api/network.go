@@ -24,6 +24,7 @@ type ForkOf struct {
 	Network member.ID `json:"network"`
 	Founder Who       `json:"founder"`
 	Members int       `json:"members"`
+	Kicked  bool      `json:"kicked"` // its founder was, from this network
 }
 
 // Network describes the node's network.
@@ -43,7 +44,7 @@ func (s *Session) place() Place {
 		}
 	}
 	for _, charter := range net.Forks() {
-		place.Forks = append(place.Forks, ForkOf{charter.ID(), s.who(charter.Founder), charter.Size()})
+		place.Forks = append(place.Forks, ForkOf{charter.ID(), s.who(charter.Founder), charter.Size(), net.IsBarred(charter.Founder)})
 	}
 	return place
 }

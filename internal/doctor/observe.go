@@ -81,7 +81,7 @@ func observe(ctx context.Context, p Patient) signs {
 	s.named = make([]error, len(named))
 	for i, info := range named {
 		if key, _ := protocol.PeerKey(info.ID); key != net.Self() && !net.IsBarred(key) {
-			tries.Go(func() { s.named[i] = dialPeer(dialling, net, key, info) })
+			tries.Go(func() { s.named[i] = net.Connect(dialling, key) })
 		}
 	}
 	select {
@@ -108,18 +108,6 @@ func multiaddrs(texts []string) (addrs []ma.Multiaddr) {
 		addrs = append(addrs, ma.StringCast(strings.TrimSpace(text)))
 	}
 	return addrs
-}
-
-// dialPeer says why a peer cannot be connected to, with a Forbidden error if it
-// answered. Only Dial tells that apart, but it remembers a peer that it reaches.
-func dialPeer(ctx context.Context, net *network.Network, key protocol.Key, info peer.AddrInfo) error {
-	err := net.Connect(ctx, key)
-	if err != nil {
-		if _, why := net.Dial(ctx, info.Addrs[0].String()+"/p2p/"+info.ID.String()); errors.Is(why, protocol.Forbidden) {
-			return why
-		}
-	}
-	return err
 }
 
 var errImpostor = errors.New("another node answers there")

@@ -9,10 +9,10 @@ package call
 import (
 	"context"
 	"log/slog"
-	"sync"
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/reputation"
 	"github.com/souk/souk/store"
@@ -39,10 +39,9 @@ type Path struct {
 	running       allowance
 	turns         turns
 
-	ctx     context.Context // ends at Close
-	stop    context.CancelFunc
-	tasksMu sync.Mutex
-	tasks   sync.WaitGroup
+	ctx   context.Context // ends at Close
+	stop  context.CancelFunc
+	tasks work.Group
 }
 
 // Open starts to serve the shelf's tools.
@@ -57,23 +56,11 @@ func Open(config Config) *Path {
 
 // Close cancels the calls under way, and returns when their handlers have.
 func (p *Path) Close() error {
-	p.tasksMu.Lock()
+	p.tasks.Stop()
 	p.stop()
-	p.tasksMu.Unlock()
 	p.remote.close()
 	p.local.close()
 	p.tasks.Wait()
-	return nil
-}
-
-// enter admits one task for Close to wait on. It must end with p.tasks.Done.
-func (p *Path) enter() error {
-	p.tasksMu.Lock()
-	defer p.tasksMu.Unlock()
-	if p.ctx.Err() != nil {
-		return errClosing()
-	}
-	p.tasks.Add(1)
 	return nil
 }
 

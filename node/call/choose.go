@@ -124,7 +124,7 @@ func (p *Path) nobodyOffers(name string, others []discovery.Listing) error {
 	}
 	problem := protocol.NotFound.Errorf("nobody offers %q", name)
 	if problem.Suggestions = p.Discovery.Suggest(name); len(problem.Suggestions) == 0 && len(p.Network.Peers()) == 0 {
-		problem.WithHint("this node has no peers; `souk status` says why")
+		problem.WithHint("this node has no peers; `souk doctor` says why")
 	}
 	return problem
 }

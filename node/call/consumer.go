@@ -61,8 +61,8 @@ func (p *Path) Call(ctx context.Context, r Request) (*Result, error) {
 	if err = cmp.Or(err, ctx.Err(), p.Store.Err()); err != nil {
 		return nil, err
 	}
-	if err := p.enter(); err != nil {
-		return nil, err
+	if !p.tasks.Enter() {
+		return nil, errClosing()
 	}
 	defer p.tasks.Done()
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -59,11 +59,3 @@ func (it *item) downBecause() error {
 	}
 	return nil
 }
-
-// suspect has the backend checked now.
-func (it *item) suspect() {
-	select {
-	case it.recheck <- struct{}{}:
-	default:
-	}
-}

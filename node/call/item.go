@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
@@ -25,7 +26,7 @@ type item struct {
 	slots      chan struct{} // one for each running call; nil if there is no limit
 
 	down    atomic.Pointer[error]
-	recheck chan struct{}
+	recheck work.Bell
 	unwatch context.CancelFunc
 
 	mu            sync.Mutex
@@ -54,7 +55,7 @@ func newItem(t tool.Tool) (*item, error) {
 	}
 	t.Timeout, t.To = cmp.Or(t.Timeout, tool.DefaultTimeout), slices.Clone(t.To)
 
-	it := &item{Tool: t, recheck: make(chan struct{}, 1)}
+	it := &item{Tool: t, recheck: work.NewBell()}
 	if t.Concurrency > 0 {
 		it.slots = make(chan struct{}, t.Concurrency)
 	}

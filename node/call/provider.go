@@ -108,7 +108,7 @@ func (p *Path) run(ctx context.Context, j *job) error {
 	took := time.Since(started)
 
 	if errors.Is(err, tool.ErrDown) && j.result.size == 0 {
-		j.tool.suspect()
+		j.tool.recheck.Ring()
 		p.logCall(j, "a tool's backend is down", err)
 		return protocol.Unavailable.Errorf("the backend of %q is down", j.tool.Name)
 	}

@@ -52,7 +52,7 @@ func errTooManyStreams() error {
 }
 
 func (p *Path) acceptPeer(s p2p.Stream) {
-	if p.enter() != nil {
+	if !p.tasks.Enter() {
 		s.Reset()
 		return
 	}
@@ -97,8 +97,8 @@ func (w peerWire) release(bytes int) { w.Scope().ReleaseMemory(bytes) }
 
 // dialSelf lets a node call its own tools just as it would another's.
 func (p *Path) dialSelf(context.Context, protocol.Key) (wire, error) {
-	if err := p.enter(); err != nil {
-		return nil, err
+	if !p.tasks.Enter() {
+		return nil, errClosing()
 	}
 	near, far := net.Pipe()
 	go func() {

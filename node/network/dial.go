@@ -13,6 +13,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 )
 
@@ -25,16 +26,16 @@ const (
 
 // Connect returns once the peer is connected and admitted. It dials the given
 // multiaddrs and any that the node already knows; those that it cannot read are
-// passed over. Its error is an Unreachable problem that says why not.
+// passed over. Its error is an Unreachable problem that says why not, and is also
+// Forbidden if the peer answered and one side refused the other.
 func (n *Network) Connect(ctx context.Context, key protocol.Key, addrs ...string) error {
 	if err := n.connect(ctx, key, readableAddrs(addrs)); err != nil {
-		return protocol.Unreachable.Errorf("%v", err)
+		return protocol.Unreachable.Errorf("%w", err)
 	}
 	return nil
 }
 
-// connect is Connect, with an error that is Forbidden if the peer answered and one
-// side refused the other.
+// connect is Connect, with an error of just the one kind.
 func (n *Network) connect(ctx context.Context, key protocol.Key, addrs []ma.Multiaddr) error {
 	if n.IsConnected(key) {
 		return nil
@@ -97,7 +98,7 @@ func (n *Network) Dial(ctx context.Context, multiaddrs ...string) (protocol.Key,
 	err = n.connect(ctx, key, peers[0].Addrs)
 	if errors.Is(err, stillJoining) {
 		// It redeems its invitation, and then starts afresh on this network.
-		for deadline := time.Now().Add(2 * greetingTimeout); err != nil && time.Now().Before(deadline) && pause(ctx, minRedial); {
+		for deadline := time.Now().Add(2 * greetingTimeout); err != nil && time.Now().Before(deadline) && work.Pause(ctx, minRedial); {
 			err = n.connect(ctx, key, peers[0].Addrs)
 		}
 	}
@@ -106,16 +107,6 @@ func (n *Network) Dial(ctx context.Context, multiaddrs ...string) (protocol.Key,
 		n.remember()
 	}
 	return key, err
-}
-
-// pause waits, and reports whether ctx lasted that long.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // explain words a failed dial of these addresses in one line.

@@ -9,6 +9,7 @@ import (
 
 	p2p "github.com/libp2p/go-libp2p/core/network"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/member"
@@ -40,7 +41,7 @@ func (n *Network) noticeFork(conn p2p.Conn, h hello) {
 		slices.ContainsFunc(n.Forks(), func(c *member.Charter) bool { return c.ID() == h.Network }) {
 		return
 	}
-	n.spawn(func() {
+	n.tasks.Go(func() {
 		if charter, err := n.fetchFork(n.ctx, conn); err == nil {
 			n.log.Info("the network has been forked, and this node may follow", "founder", charter.Founder)
 		}
@@ -122,7 +123,7 @@ func (n *Network) Follow(ctx context.Context, founder protocol.Key) (Place, erro
 			return n.placeOfFork(charter), nil
 		}
 		// A founder that cannot be reached may be about to dial this node, and tell it.
-		if !errors.Is(err, protocol.Unreachable) || time.Now().After(deadline) || !pause(ctx, minRedial) {
+		if !errors.Is(err, protocol.Unreachable) || time.Now().After(deadline) || !work.Pause(ctx, minRedial) {
 			return Place{}, fmt.Errorf("follow %s: %w", founder.Short(), err)
 		}
 	}

@@ -83,7 +83,7 @@ func (n *Network) openGate() {
 			n.visitOf(conn)
 			n.joining.Load().notice(conn)
 			if conn.Stat().Direction == p2p.DirOutbound {
-				n.spawn(func() { n.sayHello(conn) })
+				n.tasks.Go(func() { n.sayHello(conn) })
 			}
 		},
 		DisconnectedF: func(_ p2p.Network, conn p2p.Conn) { n.leave(conn) },
@@ -136,7 +136,7 @@ func (n *Network) decide(conn p2p.Conn, said verdict) (admitted bool) {
 		g.turnedAway = slices.DeleteFunc(g.turnedAway, func(r refusal) bool { return r.peer == v.key }) // a join starts with one
 		n.retireOthers(v)
 		if v.isRelayed() {
-			n.spawn(func() { n.seekDirect(v) })
+			n.tasks.Go(func() { n.seekDirect(v) })
 		}
 		g.count(v.key, +1)
 	}
@@ -151,9 +151,9 @@ func (n *Network) retireOthers(latest *visit) {
 		switch v := n.gate.visits[conn.ID()]; {
 		case v == nil || !v.isAdmitted():
 		case v.boot != latest.boot:
-			n.spawn(func() { v.conn.Close() })
+			n.tasks.Go(func() { v.conn.Close() })
 		case time.Since(v.conn.Stat().Opened) > greetingTimeout:
-			n.spawn(func() { n.probe(v.conn) })
+			n.tasks.Go(func() { n.probe(v.conn) })
 		}
 	}
 }

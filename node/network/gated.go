@@ -35,7 +35,7 @@ func (h gatedHost) gated(handler p2p.StreamHandler) p2p.StreamHandler {
 		if err == errVisitor && s.Protocol() == circuit.ProtoIDv2Hop {
 			err = nil // the relay lets it reach its inviter, and nobody else
 		}
-		if err != nil || !h.n.enter() {
+		if err != nil || !h.n.tasks.Enter() {
 			s.Reset()
 			return
 		}

@@ -12,6 +12,7 @@ import (
 	p2pproto "github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/multiformats/go-multistream"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/member"
 )
@@ -155,7 +156,7 @@ func (n *Network) sayHello(conn p2p.Conn) {
 	n.log.Debug("not admitted", "peer", remote, "reason", v.refusal)
 	n.noticeFork(conn, reply)
 	// A join needs the connection for longer, and its time runs out by itself.
-	if !errors.Is(v.refusal, stillJoining) && !n.joining.Load().involves(remote) && pause(n.ctx, refusedLinger) {
+	if !errors.Is(v.refusal, stillJoining) && !n.joining.Load().involves(remote) && work.Pause(n.ctx, refusedLinger) {
 		conn.Close()
 	}
 }

@@ -10,6 +10,7 @@ import (
 	p2p "github.com/libp2p/go-libp2p/core/network"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/member"
 )
@@ -36,7 +37,7 @@ type joinAnswer struct {
 }
 
 func (n *Network) answerJoin(s p2p.Stream) {
-	if !n.enter() {
+	if !n.tasks.Enter() {
 		s.Reset()
 		return
 	}
@@ -140,7 +141,11 @@ func (n *Network) Join(ctx context.Context, token member.Token, waiting func(why
 		return Place{}, err
 	}
 	if answer.Problem != nil {
-		return Place{}, answer.Problem.FromPeer().WithHint("ask for a new invitation; this node is as it was")
+		refusal := answer.Problem.FromPeer()
+		if refusal.Kind() != protocol.Forbidden {
+			refusal.WithHint("ask for a new invitation; this node is as it was")
+		}
+		return Place{}, refusal
 	}
 	place.peers[token.Inviter] = keptPeer{Addrs: append(addrTexts(addrs), n.addrsOf(token.Inviter)...), Pinned: true}
 	if token.Name == "" {
@@ -174,8 +179,8 @@ func (n *Network) present(ctx context.Context, j *joining, addrs []ma.Multiaddr,
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	failures := make(chan error, 1)
-	n.spawn(func() {
-		for ok := true; ok; ok = pause(ctx, joinRetry) {
+	n.tasks.Go(func() {
+		for ok := true; ok; ok = work.Pause(ctx, joinRetry) {
 			n.nearby.search()
 			n.dropRefused(j.relays) // each visit buys one circuit
 			if conn, err := n.dial(ctx, j.token.Inviter, addrs); err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peerstore"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/member"
 )
@@ -46,7 +47,7 @@ type keeping struct {
 	keptPeer
 	configured bool
 	saved      bool
-	wake       bell
+	wake       work.Bell
 	stop       context.CancelFunc
 
 	away    time.Time // since when; zero while it is connected
@@ -56,14 +57,14 @@ type keeping struct {
 // kept is the peers that the node stays connected to.
 type kept struct {
 	tried   chan struct{} // closed when each has been dialled once
-	changed bell          // a peer came, or told its addresses
+	changed work.Bell     // a peer came, or told its addresses
 
 	mu    sync.Mutex
 	peers map[protocol.Key]*keeping
 }
 
 func (k *kept) init() {
-	k.tried, k.changed, k.peers = make(chan struct{}), newBell(), map[protocol.Key]*keeping{}
+	k.tried, k.changed, k.peers = make(chan struct{}), work.NewBell(), map[protocol.Key]*keeping{}
 }
 
 func (k *kept) keys() []protocol.Key {
@@ -77,19 +78,7 @@ func (k *kept) wakeAll() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, peer := range k.peers {
-		peer.wake.ring()
-	}
-}
-
-// A bell wakes one goroutine. Ringing never blocks, and rings coalesce.
-type bell chan struct{}
-
-func newBell() bell { return make(bell, 1) }
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
+		peer.wake.Ring()
 	}
 }
 
@@ -119,7 +108,7 @@ func (n *Network) startDialing(ctx context.Context) error {
 		n.startKeeping(key, peer, sync.OnceFunc(first.Done))
 	}
 	n.kept.mu.Unlock()
-	n.spawn(func() {
+	n.tasks.Go(func() {
 		first.Wait()
 		close(n.kept.tried)
 	})
@@ -143,9 +132,9 @@ func (n *Network) FirstDials() <-chan struct{} { return n.kept.tried }
 func (n *Network) startKeeping(key protocol.Key, peer *keeping, tried func()) {
 	var ctx context.Context
 	ctx, peer.stop = context.WithCancel(n.ctx)
-	peer.wake, n.kept.peers[key] = newBell(), peer
+	peer.wake, n.kept.peers[key] = work.NewBell(), peer
 	n.host.ConnManager().Protect(key.PeerID(), "kept")
-	if !n.enter() {
+	if !n.tasks.Enter() {
 		tried()
 		return
 	}
@@ -173,7 +162,7 @@ func (n *Network) stayConnected(ctx context.Context, key protocol.Key, peer *kee
 				}
 			}
 			// Both sides will dial, so let one be first.
-			pause(ctx, rand.N(minRedial))
+			work.Pause(ctx, rand.N(minRedial))
 			continue
 		}
 		select {
@@ -211,7 +200,7 @@ func (n *Network) keep(key protocol.Key, with keptPeer) {
 	defer n.kept.mu.Unlock()
 	if peer := n.kept.peers[key]; peer != nil {
 		peer.keptPeer, peer.saved = with, false
-		peer.wake.ring()
+		peer.wake.Ring()
 		return
 	}
 	n.startKeeping(key, &keeping{keptPeer: with}, func() {})

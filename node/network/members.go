@@ -152,7 +152,7 @@ func (n *Network) addRecord(record *member.Record) {
 // membersChanged acts on a change in the background, once for a burst of them.
 func (n *Network) membersChanged() {
 	if n.members.unsettled.CompareAndSwap(false, true) {
-		n.spawn(n.settleMembers)
+		n.tasks.Go(n.settleMembers)
 	}
 }
 

@@ -35,7 +35,7 @@ func (n *Network) startNearby() {
 		Self: n.host.ID(), Network: protocol.Base64.EncodeToString(tag[:9]), Log: n.log,
 		Listen: func() []ma.Multiaddr { return n.nearby.listen },
 		Found:  n.sighted,
-		Moved:  func(lost []netip.Addr) { n.spawn(func() { n.moved(lost) }) },
+		Moved:  func(lost []netip.Addr) { n.tasks.Go(func() { n.moved(lost) }) },
 	}))
 	n.readdress()
 }
@@ -75,7 +75,7 @@ func (n *Network) sighted(s lan.Sighting) {
 		n.nearby.dialing.Add(-1)
 		return
 	}
-	n.spawn(func() {
+	n.tasks.Go(func() {
 		defer n.nearby.dialing.Add(-1)
 		ctx, cancel := context.WithTimeout(p2p.WithForceDirectDial(n.ctx, "on the LAN"), dialTimeout)
 		defer cancel()
@@ -90,11 +90,11 @@ func (n *Network) moved(lost []netip.Addr) {
 		if ip, ok := ipOf(conn.LocalMultiaddr()); ok && slices.Contains(lost, ip) {
 			conn.Close()
 		} else if len(lost) > 0 {
-			n.spawn(func() { n.probe(conn) })
+			n.tasks.Go(func() { n.probe(conn) })
 		}
 	}
 	n.kept.wakeAll()
-	n.relays.changed.ring()
+	n.relays.changed.Ring()
 }
 
 func ipOf(addr ma.Multiaddr) (netip.Addr, bool) {

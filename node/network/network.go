@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/libp2p/go-libp2p"
@@ -20,6 +19,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/protocol/holepunch"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
@@ -95,10 +95,9 @@ type Network struct {
 	joining atomic.Pointer[joining]
 	boot    string // tells this start from others
 
-	ctx     context.Context // ends at Close
-	stop    context.CancelFunc
-	tasksMu sync.Mutex
-	tasks   sync.WaitGroup
+	ctx   context.Context // ends at Close
+	stop  context.CancelFunc
+	tasks work.Group
 }
 
 // Open makes the host. It neither listens nor dials until Start, so that the
@@ -133,7 +132,7 @@ func (n *Network) Start(ctx context.Context) error {
 	if err := n.startListening(); err != nil {
 		return err
 	}
-	n.spawn(n.keepRelays)
+	n.tasks.Go(n.keepRelays)
 	n.startNearby()
 	return n.startDialing(ctx)
 }
@@ -141,34 +140,12 @@ func (n *Network) Start(ctx context.Context) error {
 // Close ends every connection, and returns when all handlers have returned.
 func (n *Network) Close() error {
 	n.remember()
-	n.tasksMu.Lock()
+	n.tasks.Stop()
 	n.stop()
-	n.tasksMu.Unlock()
 	n.stopNearby()
 	err := errors.Join(n.relays.close(), n.host.Close())
 	n.tasks.Wait()
 	return err
-}
-
-// enter admits one task for Close to wait on. It must end with n.tasks.Done.
-func (n *Network) enter() bool {
-	n.tasksMu.Lock()
-	defer n.tasksMu.Unlock()
-	if n.ctx.Err() != nil {
-		return false
-	}
-	n.tasks.Add(1)
-	return true
-}
-
-// spawn runs a task in the background, unless the network is closing.
-func (n *Network) spawn(task func()) {
-	if n.enter() {
-		go func() {
-			defer n.tasks.Done()
-			task()
-		}()
-	}
 }
 
 // Self returns the node's key.

@@ -11,6 +11,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/relay"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/member"
 )
@@ -31,7 +32,7 @@ const (
 // relays is the node's part in relaying: for others here, and by others in reserve.go.
 type relays struct {
 	service   *relay.Relay
-	changed   bell
+	changed   work.Bell
 	tending   chan struct{} // full while reservations are being made
 	held      atomic.Pointer[[]reservation]
 	refused   map[protocol.Key]time.Time // guarded by tending
@@ -44,10 +45,10 @@ type relays struct {
 // openRelay relays for every admitted peer. A node that nobody can reach is never asked to.
 func (n *Network) openRelay() (err error) {
 	r := &n.relays
-	r.changed, r.tending = newBell(), make(chan struct{}, 1)
+	r.changed, r.tending = work.NewBell(), make(chan struct{}, 1)
 	r.refused, r.tickets = map[protocol.Key]time.Time{}, map[protocol.Key][]protocol.Hash{}
 	n.Watch(func(key protocol.Key, connected bool) {
-		if r.changed.ring(); !connected {
+		if r.changed.Ring(); !connected {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			delete(r.tickets, key)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/event"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
@@ -18,32 +19,32 @@ func (n *Network) keepRemembering() error {
 		return err
 	}
 	n.Watch(func(key protocol.Key, _ bool) {
-		n.kept.changed.ring()
+		n.kept.changed.Ring()
 		n.kept.mu.Lock()
 		defer n.kept.mu.Unlock()
 		if peer := n.kept.peers[key]; peer != nil {
-			peer.wake.ring()
+			peer.wake.Ring()
 		}
 	})
-	n.kept.changed.ring()
-	n.spawn(func() {
+	n.kept.changed.Ring()
+	n.tasks.Go(func() {
 		defer identified.Close()
 		for {
 			select {
 			case <-identified.Out():
-				n.kept.changed.ring()
-				n.relays.changed.ring()
+				n.kept.changed.Ring()
+				n.relays.changed.Ring()
 			case <-n.ctx.Done():
 				return
 			}
 		}
 	})
-	n.spawn(func() {
+	n.tasks.Go(func() {
 		for {
 			select {
 			case <-n.kept.changed:
 				n.remember()
-				pause(n.ctx, minRedial)
+				work.Pause(n.ctx, minRedial)
 			case <-n.ctx.Done():
 				return
 			}

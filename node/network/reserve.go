@@ -129,7 +129,7 @@ func (n *Network) tendRelays(ctx context.Context) {
 		n.host.ConnManager().Unprotect(old.conn.RemotePeer(), "relay")
 		if len(old.tickets) > 0 && !slices.ContainsFunc(held, func(now reservation) bool { return now.key == old.key }) {
 			// Nobody would tell it when they are spent.
-			n.spawn(func() { n.ask(n.ctx, old.conn, ticketsProtocol, []protocol.Hash{}, new(bool), 16) })
+			n.tasks.Go(func() { n.ask(n.ctx, old.conn, ticketsProtocol, []protocol.Hash{}, new(bool), 16) })
 		}
 	}
 	for _, now := range held {

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 )
 
@@ -107,7 +108,7 @@ func (r *Replica) schedule(l *link, delay time.Duration) {
 }
 
 func (r *Replica) run(l *link, delay time.Duration) {
-	for failures := 0; r.sleep(delay) && l.rounds.Wait(r.ctx) == nil; {
+	for failures := 0; work.Pause(r.ctx, delay) && l.rounds.Wait(r.ctx) == nil; {
 		r.mu.Lock()
 		l.due = false
 		r.mu.Unlock()

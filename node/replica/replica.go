@@ -16,6 +16,7 @@ import (
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
 
 	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/store"
 )
@@ -51,7 +52,7 @@ func Open(net *network.Network, st *store.Store, log *slog.Logger) (*Replica, er
 	}
 	net.Watch(r.notePeer)
 	r.tasks.Go(func() {
-		for r.sleep(catchUpEvery/2 + rand.N(catchUpEvery)) {
+		for work.Pause(r.ctx, catchUpEvery/2+rand.N(catchUpEvery)) {
 			for _, s := range r.allSets() {
 				r.catchUpWithAll(s, 0)
 			}
@@ -110,13 +111,4 @@ func (r *Replica) allSets() (sets []*Set) {
 		sets = append(sets, s)
 	}
 	return sets
-}
-
-// sleep reports whether the replica is still open after d.
-func (r *Replica) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-r.ctx.Done():
-	}
-	return r.ctx.Err() == nil
 }

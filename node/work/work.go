@@ -1,0 +1,76 @@
+// Package work is what the node's parts run their background goroutines with.
+package work
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// A Group is the tasks that a part waits for when it closes. Unlike a
+// sync.WaitGroup it may be entered at any time, and says no once it has stopped.
+// The zero value is ready.
+type Group struct {
+	mu      sync.Mutex
+	stopped bool
+	running sync.WaitGroup
+}
+
+// Enter admits one task, which must end with Done, and reports whether it could.
+func (g *Group) Enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.stopped {
+		g.running.Add(1)
+	}
+	return !g.stopped
+}
+
+// Done ends a task that Enter admitted.
+func (g *Group) Done() { g.running.Done() }
+
+// Go runs a task in the background, unless the group has stopped.
+func (g *Group) Go(task func()) {
+	if g.Enter() {
+		go func() {
+			defer g.Done()
+			task()
+		}()
+	}
+}
+
+// Stop admits no more tasks.
+func (g *Group) Stop() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.stopped = true
+}
+
+// Wait stops the group, and returns when its tasks have ended.
+func (g *Group) Wait() {
+	g.Stop()
+	g.running.Wait()
+}
+
+// A Bell wakes one goroutine. Ringing never blocks, and rings coalesce.
+type Bell chan struct{}
+
+// NewBell returns a bell that has not rung.
+func NewBell() Bell { return make(Bell, 1) }
+
+// Ring makes the bell ready to receive from, if it is not.
+func (b Bell) Ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// Pause waits, and reports whether ctx lasted that long.
+func Pause(ctx context.Context, wait time.Duration) bool {
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
