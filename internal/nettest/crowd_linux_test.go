@@ -3,7 +3,7 @@ package nettest
 import "testing"
 
 // libp2p by default lets one address have 8 connections, and a new one every 5 s.
-// The test takes both cores, so it runs alone.
+// The test takes both cores, so it is not parallel.
 func TestFiftyNodesBehindOneAddress(t *testing.T) {
 	const crowd = 50
 	internet := newInternet(t)

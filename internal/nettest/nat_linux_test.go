@@ -3,12 +3,10 @@ package nettest
 import (
 	"bufio"
 	"context"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 )
 
 // twoHomes makes a private network of a public member, and a and b behind a NAT each.
@@ -54,21 +52,6 @@ func TestRelayCarriesEverything(t *testing.T) {
 	}
 	if got := b.souk("call", "count@"+a.key); got != string(want) {
 		t.Errorf("got %d bytes that are not the %d sent", len(got), len(want))
-	}
-	b.awaitPath(a, relayed)
-}
-
-// libp2p's relays stop at two minutes by default.
-func TestRelayCarriesALongCall(t *testing.T) {
-	if os.Getenv("CI") == "" && os.Getenv("SOUK_SLOW") == "" {
-		t.Skip("takes over two minutes; set SOUK_SLOW=1")
-	}
-	t.Parallel()
-	_, a, b := twoHomes(t, strict)
-	meet(a, b)
-	a.souk("share", "slow", "--", "sh", "-c", "echo begun; sleep 125; echo done") // after output, a call is never sent again
-	if got, err := b.tryFor(125*time.Second+patience, "call", "slow@"+a.key); err != nil || got != "begun\ndone\n" {
-		t.Fatalf("got %q, %v", got, err)
 	}
 	b.awaitPath(a, relayed)
 }

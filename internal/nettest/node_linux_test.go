@@ -16,8 +16,9 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// patience is how long anything may take on a loaded machine.
-const patience = time.Minute
+// patience is how long anything may take on a loaded machine. The slowest is
+// noticing that a peer has fallen silent, which takes QUIC up to 45 s.
+const patience = 90 * time.Second
 
 // A node is a folder on a machine, and the program run with it.
 type node struct {
