@@ -297,6 +297,7 @@ func TestMovingDoesNotUndoAKick(t *testing.T) {
 	founder := startPrivate(t, node.Config{})
 	forker, bad := admit(t, founder, member.Member, node.Config{}), admit(t, founder, member.Member, node.Config{})
 	awaitThat(t, "the forker knows everyone", func() bool { return len(forker.Network().Members()) == 3 })
+	awaitConnected(t, forker, bad)
 	trust(t, founder, bad)
 	share(t, founder, tool.Tool{Name: "theirs", To: []protocol.Key{bad.Key()}}, echo)
 	shut := func() {

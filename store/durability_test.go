@@ -213,8 +213,8 @@ func TestAFailedDiskStopsWritesAndLosesNothing(t *testing.T) {
 		kinds  []errorfs.OpKind
 		passes int64 // how many such operations succeed first
 	}{
-		"write a log":        {".log", writes, 9},
-		"sync a log":         {".log", syncs, 9},
+		"write a log":        {".log", writes, 1}, // few, since a log that is reused loses its name
+		"sync a log":         {".log", syncs, 1},
 		"start a log":        {".log", creates, 0},
 		"reuse a log":        {".log", creates, 4},
 		"write a reused log": {"^$", writes, 3},
@@ -239,7 +239,7 @@ func TestAFailedDiskStopsWritesAndLosesNothing(t *testing.T) {
 			}))
 			armed.Store(true)
 			var w workload
-			wantFailure(t, "Update", w.run(s, 20_000)) // it ends at the fault, which may be late on a busy machine
+			wantFailure(t, "Update", w.run(s, 3000))
 			wantFailure(t, "UpdateLazily", s.UpdateLazily(put("/late", "")))
 			wantFailure(t, "Err", s.Err())
 			wantWhole(t, s, w.soFar())
