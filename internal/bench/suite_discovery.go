@@ -188,7 +188,7 @@ func (b *bazaar) newTools() (rows []row) {
 // a name and three words of its own, and so four keys.
 func (b *bazaar) manyTools() (rows []row) {
 	for i, count := range []int{1, manyTools} {
-		sharer := b.others[i]
+		sharer := b.Nodes[len(b.Nodes)-2-i] // which has no tools yet
 		b.seat(sharer).resume(b.t.Context())
 		name := func(j int) string { return fmt.Sprintf("batch%dtool%d", count, j) }
 		done := trials{b.try(sharer, nil, func(context.Context) int {

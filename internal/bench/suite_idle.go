@@ -22,7 +22,7 @@ const (
 	idleTraffic = 1  // MB an hour
 
 	idleSettling = 30 * time.Second
-	idleWatch    = 3 * time.Minute // of real time
+	idleWatch    = 7 * time.Minute // of real time, in which every node catches up with its peers
 )
 
 // idleSuite watches a node that has peers and nothing to do. Each node shares one tool.
