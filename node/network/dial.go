@@ -96,8 +96,9 @@ func (n *Network) Dial(ctx context.Context, multiaddrs ...string) (protocol.Key,
 		return key, protocol.Malformed.Errorf("that is this node's own address")
 	}
 	err = n.connect(ctx, key, peers[0].Addrs)
-	if errors.Is(err, stillJoining) {
-		// It redeems its invitation, and then starts afresh on this network.
+	if errors.Is(err, stillJoining) || errors.Is(err, errHungUp) || errors.Is(err, p2p.ErrReset) {
+		// It redeems its invitation, and then starts afresh on this network, which may
+		// cut the greeting short.
 		for deadline := time.Now().Add(2 * greetingTimeout); err != nil && time.Now().Before(deadline) && work.Pause(ctx, minRedial); {
 			err = n.connect(ctx, key, peers[0].Addrs)
 		}
