@@ -95,10 +95,10 @@ func (n *Network) Dial(ctx context.Context, multiaddrs ...string) (protocol.Key,
 	if key == n.self {
 		return key, protocol.Malformed.Errorf("that is this node's own address")
 	}
+	before := n.lastJoiner.Load()
 	err = n.connect(ctx, key, peers[0].Addrs)
-	if errors.Is(err, stillJoining) || errors.Is(err, errHungUp) || errors.Is(err, p2p.ErrReset) {
-		// It redeems its invitation, and then starts afresh on this network, which may
-		// cut the greeting short.
+	if joiner := n.lastJoiner.Load(); errors.Is(err, stillJoining) || joiner != before && *joiner == key {
+		// It redeems its invitation, perhaps before it greets, and then starts afresh on this network.
 		for deadline := time.Now().Add(2 * greetingTimeout); err != nil && time.Now().Before(deadline) && work.Pause(ctx, minRedial); {
 			err = n.connect(ctx, key, peers[0].Addrs)
 		}

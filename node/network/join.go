@@ -68,6 +68,7 @@ func (n *Network) grant(r joinRequest, to protocol.Key) (joinAnswer, error) {
 	if err != nil {
 		return joinAnswer{}, err
 	}
+	n.lastJoiner.Store(&to)
 	n.log.Info("a node joined by invitation", "peer", to)
 	if n.IsOpen() {
 		return joinAnswer{}, nil

@@ -95,6 +95,8 @@ type Network struct {
 	joining atomic.Pointer[joining]
 	boot    string // tells this start from others
 
+	lastJoiner atomic.Pointer[protocol.Key] // who last redeemed an invitation of this node
+
 	ctx   context.Context // ends at Close
 	stop  context.CancelFunc
 	tasks work.Group
