@@ -126,7 +126,7 @@ func verdictOf(h hello, refused *refusal) verdict {
 	}
 	v := verdict{boot: h.Boot, public: h.Public}
 	if h.Time != 0 {
-		v.skew = time.UnixMilli(h.Time).Sub(time.Now())
+		v.skew = time.Until(time.UnixMilli(h.Time))
 	}
 	return v
 }
