@@ -84,7 +84,6 @@ func (n *Node) countedQUIC() libp2p.Option {
 	return libp2p.ChainOptions(
 		libp2p.ResourceManager(&p2p.NullResourceManager{}),
 		libp2p.DisableIdentifyAddressDiscovery(),
-		libp2p.UDPBlackHoleSuccessCounter(nil), // after many failed dials it would stop QUIC, and there is no TCP
 		libp2p.Transport(func(key crypto.PrivKey, conns *quicreuse.ConnManager, gater connmgr.ConnectionGater) (transport.Transport, error) {
 			inner, err := quic.NewTransport(key, conns, nil, gater, nil)
 			return countedTransport{inner, n}, err

@@ -47,6 +47,9 @@ func (n *Network) newHost() (host.Host, error) {
 		libp2p.ConnectionGater(connGater{loopbackOnly: n.loopbackOnly()}),
 		libp2p.SwarmOpts(swarm.WithDialRanker(rankAddrs)),
 		libp2p.AddrsFactory(n.advertise),
+		// After a spell offline these would take UDP and IPv6 for blocked, and let one dial in a hundred through.
+		libp2p.UDPBlackHoleSuccessCounter(nil),
+		libp2p.IPv6BlackHoleSuccessCounter(nil),
 	}
 	if n.loopbackOnly() {
 		options = append(options, libp2p.MultiaddrResolver(localResolver{}))
