@@ -45,8 +45,12 @@ func networksOf(nodes []*testNode) (networks []*network.Network) {
 
 func startOn(t testing.TB, st *store.Store, peers ...*testNode) *testNode {
 	t.Helper()
+	return startIn(t, st, networktest.Open(t, st, networksOf(peers)...))
+}
+
+func startIn(t testing.TB, st *store.Store, net *network.Network) *testNode {
+	t.Helper()
 	n := &testNode{standings: map[protocol.Key]float64{}}
-	net := networktest.Open(t, st, networksOf(peers)...)
 	var err error
 	n.Discovery, err = Open(Config{
 		Network: net, Store: st, Log: slog.New(slog.NewTextHandler(n, nil)), Name: "test",
