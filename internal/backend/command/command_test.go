@@ -175,7 +175,7 @@ func TestChildrenLeftBehind(t *testing.T) {
 		}
 		awaitEnd(t, pid)
 	}
-	if _, err := exec.LookPath("setsid"); err != nil {
+	if _, err := exec.LookPath("setsid"); err != nil && os.Getenv("CI") == "" {
 		t.Skip("no setsid to leave the process group with")
 	}
 	// This child is out of reach, and ends when the call closes its input.
