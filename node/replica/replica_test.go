@@ -123,7 +123,7 @@ func (n *testNode) catchUp(with *testNode, gained ...note) (bytes, roundTrips in
 
 func TestTrafficFollowsWhatIsMissing(t *testing.T) {
 	t.Parallel()
-	author := someone()
+	author := protocol.Key{1} // fixed, since how deep the walk goes depends on how the ids fall
 	a, b := start(t, Limits{}, author), start(t, Limits{}, author)
 	all := notes(author, 5011)
 	a.plant(all[:5000]...)
