@@ -16,8 +16,11 @@ import (
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/node/deal"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/pay"
+	"github.com/souk/souk/node/pay/cashu"
+	"github.com/souk/souk/node/pay/l402"
 	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/reputation"
@@ -33,9 +36,11 @@ type Node struct {
 	agents *access.Agents
 	reach  work.Signal // fires when the tools that an agent can call may have changed
 
+	approvals *access.Approvals
+	deals     *deal.Book
 	wallet    *pay.Wallet
-	ecash     ecashRail
-	lightning lightningRail
+	ecash     *cashu.Wallet
+	lightning *l402.Rail
 
 	moving sync.RWMutex // held while the node moves or closes, and for reading while the shelf changes
 	config Config
@@ -57,7 +62,11 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := n.openWallet(); err != nil {
+	n.approvals = access.OpenApprovals(n.store)
+	if n.deals, err = deal.Open(n.store); err == nil {
+		err = n.openWallet()
+	}
+	if err != nil {
 		n.store.Close()
 		return nil, err
 	}
@@ -110,6 +119,12 @@ func (n *Node) Reputation() *reputation.Book { return n.stay.Load().reputation }
 
 // Agents returns the node's agents, with their tokens and grants.
 func (n *Node) Agents() *access.Agents { return n.agents }
+
+// Approvals returns the questions that wait for the operator.
+func (n *Node) Approvals() *access.Approvals { return n.approvals }
+
+// Deals returns the prices that the node has agreed with others.
+func (n *Node) Deals() *deal.Book { return n.deals }
 
 // Wallet returns the node's money: its budgets, balances and rails.
 func (n *Node) Wallet() *pay.Wallet { return n.wallet }

@@ -88,7 +88,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 	s.network.WatchAddrs(s.discovery.Changed)
 	s.path = call.Open(call.Config{
 		Store: n.store, Network: s.network, Discovery: s.discovery, Reputation: s.reputation,
-		Shelf: s.shelf, Wallet: n.wallet, Receipts: n.config.Receipts, Log: n.log,
+		Shelf: s.shelf, Wallet: n.wallet, Deals: n.deals, Receipts: n.config.Receipts, Log: n.log,
 	})
 	s.parts = append(s.parts, s.shelf, s.discovery, s.path)
 	return nil

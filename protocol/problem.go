@@ -26,6 +26,7 @@ const (
 	PaymentRequired  Kind = "payment-required"
 	OverBudget       Kind = "over-budget" // the caller's own
 	PriceChanged     Kind = "price-changed"
+	DealEnded        Kind = "deal-ended"
 	Forbidden        Kind = "forbidden"
 	Conflict         Kind = "conflict"
 	InvalidParams    Kind = "invalid-params"
@@ -56,6 +57,7 @@ var kinds = map[Kind]struct {
 	PaymentRequired:  {402, "Payment Required"},
 	OverBudget:       {403, "Over budget"},
 	PriceChanged:     {409, "Price changed"},
+	DealEnded:        {409, "Deal ended"},
 	Forbidden:        {403, "Forbidden"},
 	Conflict:         {409, "Conflict"},
 	InvalidParams:    {400, "Invalid parameters"},

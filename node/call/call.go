@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/souk/souk/discovery"
+	"github.com/souk/souk/node/deal"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/node/work"
@@ -28,6 +29,7 @@ type Config struct {
 	Reputation *reputation.Book
 	Shelf      *Shelf
 	Wallet     *pay.Wallet
+	Deals      *deal.Book
 	Receipts   Publishing
 	Log        *slog.Logger
 }
@@ -83,6 +85,16 @@ func (p *Path) Close() error {
 	p.tasks.Wait()
 	p.web.transport.CloseIdleConnections()
 	return nil
+}
+
+// enter admits work that Close cancels and waits for. It must end with leave.
+func (p *Path) enter(ctx context.Context) (_ context.Context, leave func(), _ error) {
+	if !p.tasks.Enter() {
+		return nil, nil, errClosing()
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	untie := context.AfterFunc(p.ctx, func() { cancel(errStopped()) })
+	return ctx, func() { untie(); cancel(nil); p.tasks.Done() }, nil
 }
 
 func errClosing() error { return protocol.Unavailable.Errorf("the node is stopping") }

@@ -29,7 +29,8 @@ type errand struct {
 	trial   bool           // the usual provider keeps its place, whoever answers
 
 	topUps       int
-	unaffordable error // why the call went with no payment, in hope of a free quota
+	unaffordable error             // why the call went with no payment, in hope of a free quota
+	dealEnded    *protocol.Problem // the provider's word that the call's deal is over
 }
 
 func (e *errand) byURL() bool { return e.address.Origin != "" }
@@ -46,6 +47,8 @@ type target struct {
 
 	Pricing tool.Pricing    `json:"pricing,omitzero"`
 	Ceiling protocol.Amount `json:"ceiling,omitzero"` // of this call; 0 if it is free
+	Deal    string          `json:"deal,omitempty"`   // that sets the Pricing
+	Line    string          `json:"line,omitempty"`   // of that deal
 
 	site *site // of a call by URL
 }
@@ -76,13 +79,11 @@ func (p *Path) Call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 	if err = cmp.Or(err, ctx.Err(), p.Store.Err()); err != nil {
 		return nil, err
 	}
-	if !p.tasks.Enter() {
-		return nil, errClosing()
+	ctx, leave, err := p.enter(ctx)
+	if err != nil {
+		return nil, err
 	}
-	defer p.tasks.Done()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(p.ctx, func() { cancel(errStopped()) })()
+	defer leave()
 
 	if r.ID != "" {
 		if e.once, err = p.recall(ctx, e); err != nil {
@@ -134,6 +135,9 @@ func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure e
 		if e.byURL() {
 			return p.attemptWeb(ctx, e, to)
 		}
+		if err := p.useDeal(e, &to); err != nil {
+			return nil, err
+		}
 		result, again, failure = p.attempt(ctx, e, to)
 	}
 	return result, failure
@@ -143,7 +147,7 @@ func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure e
 func neverStarted(err error) bool {
 	switch protocol.ProblemOf(err).Kind() {
 	case protocol.Unreachable, protocol.Unavailable, protocol.NotFound, protocol.Limit, protocol.InvalidParams,
-		protocol.PaymentRequired, protocol.PriceChanged:
+		protocol.PaymentRequired, protocol.PriceChanged, protocol.DealEnded:
 		_, local := errors.AsType[*localError](err)
 		return !local
 	}
@@ -170,6 +174,8 @@ func (p *Path) attempt(ctx context.Context, e *errand, to target) (_ *Result, ag
 		switch {
 		case result != nil || ctx.Err() != nil || p.ctx.Err() != nil:
 			return result, false, err
+		case errors.Is(err, protocol.DealEnded) && to.Deal != "":
+			return nil, !delivered && p.endDeal(e, to, err) && resendable, err
 		case !errors.Is(err, protocol.PaymentRequired) || delivered:
 			return nil, e.mayRetry(to, err) && resendable, err
 		}
@@ -237,7 +243,7 @@ func (e *errand) mayRetry(to target, err error) bool {
 	case local:
 	case neverStarted(err):
 		e.passed = append(e.passed, to.Provider)
-		return e.unbind() && !errors.Is(err, protocol.InvalidParams)
+		return e.unbind() && !errors.Is(err, protocol.InvalidParams) && to.Deal == "" // another would charge its own price
 	case errors.Is(err, protocol.OutcomeUnknown):
 		// The way may have gone stale, so the same provider gets a second chance.
 		second := e.doubted == to.Provider

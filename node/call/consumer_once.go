@@ -68,10 +68,10 @@ func (p *Path) recall(ctx context.Context, e *errand) (_ *onceOnly, err error) {
 	return once, nil
 }
 
-// commit makes the call once-only if it has an id or a price. What the node must not forget
+// commit makes the call once-only if it has an id, a price or a deal. What the node must not forget
 // is on disk when it returns, so that after any crash it asks the same provider about the same call.
 func (p *Path) commit(e *errand, to target, envelope *ahp.Envelope) error {
-	paid := to.Ceiling > 0
+	paid := to.Ceiling > 0 || to.Deal != ""
 	if paid && e.once == nil {
 		e.once = &onceOnly{path: p, key: "paid/" + envelope.Nonce}
 		e.once.done, _ = p.turns.Try(e.once.key) // the nonce is new

@@ -28,6 +28,7 @@ type Quote struct {
 	Tool     string
 	Pricing  tool.Pricing
 	Ceiling  protocol.Amount
+	Deal     string   // that sets the price, if one does
 	Rails    []string // by which the provider can be paid
 }
 
@@ -37,7 +38,7 @@ func (p *Path) Quote(ctx context.Context, agent *access.Agent, r Request) (*Quot
 	if err == nil && to.site != nil {
 		return p.quoteWeb(ctx, to, &r)
 	}
-	quote := &Quote{to.Provider, to.Tool, to.Pricing, to.Ceiling, []string{ahp.RailFree}}
+	quote := &Quote{to.Provider, to.Tool, to.Pricing, to.Ceiling, to.Deal, []string{ahp.RailFree}}
 	if err == nil && to.Ceiling > 0 {
 		quote.Rails, err = p.Wallet.RailsOf(ctx, to.Provider)
 	}
@@ -53,18 +54,17 @@ func (p *Path) preview(ctx context.Context, agent *access.Agent, r Request) (tar
 	if err != nil {
 		return target{}, err
 	}
-	if !p.tasks.Enter() {
-		return target{}, errClosing()
+	ctx, leave, err := p.enter(ctx)
+	if err != nil {
+		return target{}, err
 	}
-	defer p.tasks.Done()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(p.ctx, cancel)()
+	defer leave()
 
 	to, err := p.choose(ctx, e)
 	if err != nil {
 		return target{}, p.censor(agent, err)
 	}
+	_, err = p.applyDeal(e, &to)
 	p.order(e, &to)
-	return to, nil
+	return to, err
 }

@@ -19,13 +19,11 @@ func (p *Path) Serve(ctx context.Context, caller protocol.Key, r Request) (*Resu
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	if !p.tasks.Enter() {
-		return nil, errClosing()
+	ctx, leave, err := p.enter(ctx)
+	if err != nil {
+		return nil, err
 	}
-	defer p.tasks.Done()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(p.ctx, cancel)()
+	defer leave()
 
 	capability, _ := p.Shelf.Lookup(r.Tool, caller)
 	o := &order{params: params, contentType: r.ContentType, unmatched: true, envelope: &ahp.Envelope{

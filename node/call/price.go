@@ -23,7 +23,12 @@ func ceilingOf(pricing tool.Pricing, e *ahp.Envelope, hasInput bool) protocol.Am
 
 // price sets the job's ceiling, which stays 0 for a call that is free, and holds its work to that.
 func (p *Path) price(j *job) error {
-	pricing, e := j.tool.Pricing, j.envelope
+	if j.pricing = j.tool.Pricing; j.envelope.Deal != "" {
+		if err := p.honourDeal(j); err != nil {
+			return err
+		}
+	}
+	pricing, e := j.pricing, j.envelope
 	if pricing.Price == 0 {
 		return nil
 	}
@@ -61,11 +66,11 @@ func (p *Path) callerOf(key protocol.Key) pay.Caller {
 
 // usage is what the receipt says the call used.
 func (j *job) usage() ahp.Usage {
-	if j.result.usage.Unit != "" && j.tool.Pricing.Unit() != tool.Bytes {
+	if j.result.usage.Unit != "" && j.pricing.Unit() != tool.Bytes {
 		return j.result.usage
 	}
 	// A model reports its tokens last, and streams about one in each piece until then.
-	if j.tool.Pricing.Unit() == tool.Tokens && j.failure != nil && j.failure.Is(protocol.Cancelled) {
+	if j.pricing.Unit() == tool.Tokens && j.failure != nil && j.failure.Is(protocol.Cancelled) {
 		return ahp.Usage{Out: min(j.result.pieces, (j.result.size+3)/4), Unit: tool.Tokens}
 	}
 	return ahp.Usage{In: j.request.size, Out: j.result.size}
@@ -73,17 +78,25 @@ func (j *job) usage() ahp.Usage {
 
 // charge is what the call that has run costs.
 func (j *job) charge() protocol.Amount {
-	var failure protocol.Kind
-	if j.failure != nil {
-		failure = j.failure.Kind()
-	}
-	return mostCharged(j.tool.Pricing, j.ceiling, j.usage(), failure)
+	return mostCharged(j.pricing, j.ceiling, j.usage(), j.failureKind())
 }
 
-// mostCharged returns what a call may cost that ended so. A failure costs nothing, unless
-// the caller broke off or passed its own bound; and if it is metered, had output before that.
+func (j *job) failureKind() protocol.Kind {
+	if j.failure == nil {
+		return ""
+	}
+	return j.failure.Kind()
+}
+
+// isCharged reports whether a call that ended so is paid for. A failure is not, unless the
+// caller broke off or passed its own bound; and if it is metered, had output before that.
+func isCharged(pricing tool.Pricing, usage ahp.Usage, failure protocol.Kind) bool {
+	return failure == "" || (failure == protocol.Cancelled || failure == protocol.TooLarge) && (pricing.Per == "" || usage.Out > 0)
+}
+
+// mostCharged returns what a call may cost that ended so.
 func mostCharged(pricing tool.Pricing, ceiling protocol.Amount, usage ahp.Usage, failure protocol.Kind) protocol.Amount {
-	if failure != "" && (failure != protocol.Cancelled && failure != protocol.TooLarge || pricing.Per != "" && usage.Out == 0) {
+	if !isCharged(pricing, usage, failure) {
 		return 0
 	}
 	return min(ceiling, pricing.Charge(usage.In+usage.Out, usage.Unit))

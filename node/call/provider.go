@@ -26,6 +26,8 @@ type job struct {
 	failure *protocol.Problem // how the tool failed, as the caller is told
 	deaf    bool              // the caller stopped taking the result
 
+	pricing   tool.Pricing    // the tool's, or a deal's
+	line      string          // of that deal
 	ceiling   protocol.Amount // 0 for a free call
 	maxTokens int64
 	rail      string
@@ -135,7 +137,7 @@ func (p *Path) run(ctx context.Context, j *job) error {
 	broken := j.request.drain(ctx, started.Add(j.tool.Timeout+lastWords))
 	cutShort := broken != nil || err != nil && (ctx.Err() != nil || errors.Is(err, errHungUp))
 	stalled := err != nil && late && (j.deaf || j.request.starved)
-	if (cutShort || stalled) && j.ceiling > 0 && (j.result.size > 0 || err == nil) && p.ctx.Err() == nil {
+	if (cutShort || stalled) && (j.ceiling > 0 || j.line != "") && (j.result.size > 0 || err == nil) && p.ctx.Err() == nil {
 		// Otherwise a caller could have the output, or the work, for nothing.
 		j.failure = protocol.Cancelled.Errorf("the caller broke off or stalled, and pays for what it was sent")
 		return nil
@@ -236,9 +238,7 @@ func (j *job) sign(signer *protocol.Signer, now time.Time) (*ahp.Receipt, *ahp.S
 		Settlement: j.id, Tool: e.Tool, Model: e.Model, Provider: e.Provider, Consumer: e.Consumer,
 		RequestHash: sum(j.request.hash), ResponseHash: sum(j.result.hash),
 		Usage: usage, Amount: j.charge().String(), Unit: "sat", Inputs: j.result.inputs.list(), Time: max(now.Unix(), 0),
-	}
-	if j.failure != nil {
-		body.Error = j.failure.Kind()
+		Deal: e.Deal, Error: j.failureKind(),
 	}
 	receipt, err := ahp.SignReceipt(signer, body)
 	if err != nil {

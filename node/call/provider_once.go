@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/souk/souk/node/deal"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
@@ -104,7 +105,13 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 	}
 	m = &memo[served]{Expires: p.expiryAfter(memory + j.tool.Timeout), Caller: &j.caller, Value: served{Head: head, Safe: j.tool.Safe}}
 	var hold *pay.Hold
+	var share *deal.Hold
 	err = p.Store.Update(func(tx *store.Tx) (err error) {
+		if j.line != "" {
+			if share, err = p.Deals.Hold(tx, j.line, j.ceiling); err != nil {
+				return err
+			}
+		}
 		if j.ceiling > 0 {
 			if hold, err = p.Wallet.Hold(tx, j.payer, j.ceiling); err != nil {
 				return err
@@ -116,7 +123,8 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 		return m.replace(tx, key)
 	})
 	defer hold.Release()
-	if errors.Is(err, protocol.Limit) || errors.Is(err, protocol.PaymentRequired) {
+	defer share.Release()
+	if errors.Is(err, protocol.Limit) || errors.Is(err, protocol.PaymentRequired) || errors.Is(err, protocol.DealEnded) {
 		return nil, err
 	} else if err != nil {
 		return nil, errNoLedger()
@@ -124,7 +132,7 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 
 	// The tool runs on if its caller hangs up, for the caller to come back to. But a meter
 	// stops, unless the caller gave an id to come back with.
-	kept := &keeper{caller: j.result.sink, deaf: &j.deaf, insists: !j.envelope.Once && j.tool.Pricing.Per != ""}
+	kept := &keeper{caller: j.result.sink, deaf: &j.deaf, insists: !j.envelope.Once && j.pricing.Per != ""}
 	if j.result.sink = kept; !kept.insists {
 		ctx = p.ctx
 	}
@@ -143,6 +151,9 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 			if err := errors.Join(hold.Capture(tx, string(j.id), j.charge()), j.ticket.Use(tx)); err != nil {
 				return err
 			}
+		}
+		if err := share.Capture(tx, usedOfDeal(j.pricing, j.usage(), j.failureKind(), j.charge())); err != nil {
+			return err
 		}
 		return m.save(tx, key)
 	})

@@ -73,6 +73,7 @@ func (p *Path) buy(tx *store.Tx, e *errand, to target, envelope *ahp.Envelope) (
 		}
 	}
 	envelope.Rail, envelope.Ceiling, envelope.Price, envelope.Per = ahp.RailBalance, to.Ceiling.String(), to.Pricing.Price, to.Pricing.Per
+	envelope.Deal = to.Deal
 	return bought, nil
 }
 
@@ -111,6 +112,8 @@ func (p *Path) topUp(ctx context.Context, e *errand, refusal error) error {
 func checkCharge(to target, receipt *ahp.Receipt) (fault string) {
 	if most := mostCharged(to.Pricing, to.Ceiling, receipt.Usage, receipt.Error); receipt.Charge() > most {
 		return "charges more than was agreed: " + receipt.Charge().String() + " sat, where " + most.String() + " are due"
+	} else if receipt.Deal != to.Deal {
+		return "does not name the deal that the call was made under"
 	}
 	return ""
 }

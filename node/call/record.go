@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/souk/souk/node/deal"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/store"
 )
@@ -58,6 +59,9 @@ func (p *Path) record(to target, agent string, result *Result, bought *purchase,
 	return p.Store.Update(func(tx *store.Tx) (err error) {
 		if also != nil {
 			err = also(tx)
+		}
+		if r := result.Receipt; err == nil && bought != nil && to.Line != "" {
+			err = deal.Count(tx, to.Line, usedOfDeal(to.Pricing, r.Usage, r.Error, cost))
 		}
 		if err = cmp.Or(err, errors.Join(p.closePurchase(tx, bought, pay.Call, cost), p.publishOrdinary(tx, row, cost > 0))); err == nil {
 			p.Store.Ledger().Append(tx, encoded)

@@ -31,7 +31,7 @@ func (e *errand) verify(to target, envelope *ahp.Envelope, requestHash protocol.
 	switch {
 	case fault != "":
 	// Of a paid call that broke off, each side may have had more than the other.
-	case receipt.Error == protocol.Cancelled && to.Ceiling > 0 && done.Problem != nil:
+	case receipt.Error == protocol.Cancelled && (to.Ceiling > 0 || to.Deal != "") && done.Problem != nil:
 	// A once-only call may come again with its parameters spaced otherwise.
 	case e.body != nil && !e.body.done || receipt.RequestHash != requestHash || inBytes && receipt.Usage.In != sent && !envelope.Once:
 		fault = faultOfRequest
@@ -74,12 +74,13 @@ func conclude(to target, envelope *ahp.Envelope, got *download, done *outcome, r
 	case fault != "":
 	case !isGone(envelope, got, done) && receipt.Error != failure:
 		fault = "disagrees with the answer on whether the tool failed"
-	case checkCharge(to, receipt) != "":
-		fault = checkCharge(to, receipt)
-	case done.Problem != nil:
-		return got.result(receipt, settlement), done.Problem
 	default:
-		return got.result(receipt, settlement), nil
+		fault = checkCharge(to, receipt)
 	}
-	return nil, protocol.Mismatch.Errorf("the receipt of %s %s", envelope.Provider.Short(), fault)
+	if fault != "" {
+		return nil, protocol.Mismatch.Errorf("the receipt of %s %s", envelope.Provider.Short(), fault)
+	} else if done.Problem != nil {
+		return got.result(receipt, settlement), done.Problem
+	}
+	return got.result(receipt, settlement), nil
 }

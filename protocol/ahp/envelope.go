@@ -21,9 +21,10 @@ type Envelope struct {
 	Nonce    string       `json:"nonce"`
 	Time     int64        `json:"ts"`
 
-	// Price and Per are the tool's, as the consumer knows them.
+	// Price and Per are the tool's, as the consumer knows them, or those of the Deal.
 	Price protocol.Amount `json:"price,omitzero"`
 	Per   string          `json:"per,omitempty"`
+	Deal  string          `json:"deal,omitempty"`
 
 	// Once asks that this consumer's calls with this nonce run only once.
 	Once bool `json:"once,omitzero"`
@@ -54,6 +55,7 @@ func (e *Envelope) Check() error {
 		checkAmount("ceiling", e.Ceiling, e.Unit),
 		checkLabel("rail", e.Rail, maxWord),
 		checkLabel("per", e.Per, maxWord),
+		checkLabel("deal", e.Deal, maxWord),
 		checkID("nonce", e.Nonce),
 		checkCount("ts", e.Time),
 	)

@@ -28,6 +28,7 @@ type ReceiptBody struct {
 	Usage        Usage         `json:"usage"`
 	Amount       string        `json:"amount"`
 	Unit         string        `json:"unit,omitempty"`
+	Deal         string        `json:"deal,omitempty"` // that set the price
 	Provider     protocol.Key  `json:"provider"`
 	Consumer     protocol.Key  `json:"consumer,omitzero"`
 	Inputs       []ReceiptID   `json:"inputs,omitempty"`
@@ -83,6 +84,7 @@ func (r *ReceiptBody) Check() error {
 		need("response_hash", !r.ResponseHash.IsZero()),
 		r.Usage.Check(),
 		checkAmount("amount", r.Amount, r.Unit),
+		checkLabel("deal", r.Deal, maxWord),
 		needKey("provider", r.Provider),
 		checkCount("ts", r.Time),
 		checkLabel("error", string(r.Error), maxWord),

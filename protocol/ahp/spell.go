@@ -8,6 +8,7 @@ import "github.com/souk/souk/protocol"
 func (r *ReceiptBody) Spell(s *protocol.Spelling) {
 	s.String("amount", r.Amount)
 	s.Text("consumer", &r.Consumer)
+	s.String("deal", r.Deal)
 	s.String("error", string(r.Error))
 	s.String("id", string(r.ID))
 	if len(r.Inputs) > 0 {

@@ -47,7 +47,7 @@ func TestSpellingIsTheCanonicalForm(t *testing.T) {
 	usage := Usage{In: protocol.MaxInteger, Out: 7}
 	checkSpelling(t, signer, ReceiptBody{
 		ID: "x", Salt: awkward, Settlement: "s", Tool: awkward, Model: awkward, RequestHash: protocol.Hash{1}, ResponseHash: protocol.Hash{2},
-		Usage: usage, Amount: "1.5", Unit: "sat", Provider: signer.Key(), Consumer: protocol.Key{3}, Inputs: []ReceiptID{"a", "b"},
+		Usage: usage, Amount: "1.5", Unit: "sat", Deal: "d", Provider: signer.Key(), Consumer: protocol.Key{3}, Inputs: []ReceiptID{"a", "b"},
 		Time: 5, Error: protocol.Timeout,
 	}, func(r *ReceiptBody) { r.ID = r.derivedID() })
 	checkSpelling(t, signer, SettlementBody{

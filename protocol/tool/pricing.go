@@ -101,6 +101,12 @@ func (p Pricing) Unit() string {
 	return unit
 }
 
+// Units returns how many single units there are in so many of Per, or calls if the price is fixed.
+func (p Pricing) Units(quantity int64) int64 {
+	count, _ := p.meter()
+	return scale(quantity, count, 1, 0, protocol.MaxInteger)
+}
+
 // Charge returns the price of a call that used so much of a unit, where "" is bytes. It
 // rounds up. Usage in another unit than the tool's costs nothing.
 func (p Pricing) Charge(used int64, unit string) protocol.Amount {

@@ -1,0 +1,88 @@
+package call
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/node/deal"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/tool"
+	"github.com/souk/souk/store"
+)
+
+// How a deal takes the place of a tool's list price, on both sides.
+
+// applyDeal gives a target the terms of the first live line for it. If there is none, it
+// returns those that have ended and of which the caller has not been told.
+func (p *Path) applyDeal(e *errand, to *target) (ended []*deal.Line, _ error) {
+	if e.byURL() || e.once != nil && e.once.memo != nil { // a call that was sent before keeps its terms
+		return nil, nil
+	}
+	lines, err := p.Deals.Lines(store.Consumer, to.Provider, to.Tool)
+	for _, l := range lines {
+		if l.IsLive(time.Now()) {
+			to.Pricing, to.Deal, to.Line = l.Terms(to.Pricing), l.Deal, l.Key
+			return nil, nil
+		}
+	}
+	return lines, err
+}
+
+// useDeal is applyDeal for a call that is to be sent. The first after a deal's end is refused,
+// as is one that began under it, so that the list price is never paid unasked.
+func (p *Path) useDeal(e *errand, to *target) error {
+	ended, err := p.applyDeal(e, to)
+	if err != nil || to.Deal != "" || len(ended) == 0 && e.dealEnded == nil {
+		return err
+	}
+	cause, keys := e.dealEnded, []string{}
+	for _, l := range ended {
+		cause, keys = cmp.Or(cause, l.ErrEnded()), append(keys, l.Key)
+	}
+	if err := p.Deals.Close(keys...); err != nil {
+		return err
+	}
+	return protocol.DealEnded.Errorf("%v, so the call was not made", cause).
+		WithHint("negotiate another, or call again for the list price: %s", to.Pricing.Words())
+}
+
+// endDeal takes a provider's word that a line has ended, and reports whether the call may go on.
+func (p *Path) endDeal(e *errand, to target, refusal error) (again bool) {
+	e.dealEnded = protocol.ProblemOf(refusal)
+	return e.unbind() && p.Deals.Close(to.Line) == nil
+}
+
+// honourDeal gives a job the terms of the deal that its envelope names.
+func (p *Path) honourDeal(j *job) error {
+	e := j.envelope
+	lines, err := p.Deals.Lines(store.Provider, j.caller.Key, j.tool.Name)
+	if err != nil {
+		return errNoLedger()
+	}
+	lines = slices.DeleteFunc(lines, func(l *deal.Line) bool {
+		return l.Deal != e.Deal || l.Pricing.Price != e.Price || l.Pricing.Per != e.Per
+	})
+	if len(lines) == 0 || e.Rail == "" { // the deal may be on its way here
+		return protocol.Unavailable.Errorf("the provider has no deal %s for %q at that price, or not yet", e.Deal, j.tool.Name)
+	}
+	for _, l := range lines {
+		if l.IsLive(time.Now()) {
+			j.pricing, j.line = l.Terms(j.pricing), l.Key
+			return nil
+		}
+	}
+	return lines[0].ErrEnded()
+}
+
+// usedOfDeal returns what a call takes from its line: itself, or the units that were charged for.
+func usedOfDeal(pricing tool.Pricing, usage ahp.Usage, failure protocol.Kind, charge protocol.Amount) int64 {
+	switch {
+	case !isCharged(pricing, usage, failure):
+		return 0
+	case pricing.Per == "":
+		return 1
+	}
+	return min(usage.In+usage.Out, pricing.Covers(charge))
+}
