@@ -89,5 +89,6 @@ func (w *Wallet) collectWithdrawal(ctx context.Context, rail Rail, t *transfer) 
 
 // isWorthless reports whether a rail has refused a proof that no later try can make good.
 func isWorthless(err error) bool {
-	return errors.Is(err, protocol.Malformed) || errors.Is(err, protocol.BadSignature) || errors.Is(err, protocol.Conflict)
+	return errors.Is(err, protocol.Malformed) || errors.Is(err, protocol.BadSignature) || errors.Is(err, protocol.Conflict) ||
+		errors.Is(err, protocol.Mismatch) // of another mint, or too small for its fee
 }

@@ -144,6 +144,21 @@ func (p *purse) facing(onStatement func()) *atomic.Int32 {
 	return asked
 }
 
+// A choosy rail refuses every proof as one that it cannot take.
+type choosy struct{ hollow }
+
+func (choosy) Collect(context.Context, string, pay.Bill, pay.Account) (protocol.Amount, error) {
+	return 0, protocol.Mismatch.Errorf("that is of another mint")
+}
+
+func TestAWithdrawalPaidInWhatCannotBeTakenEnds(t *testing.T) {
+	p := openPurse(t, nil, choosy{})
+	p.facing(func() {})
+	if _, err := p.Withdraw(t.Context(), peer); err == nil || !strings.Contains(err.Error(), "still owed") || p.Recover(t.Context()) != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestAWithdrawalThatTheDiskLostIsNeverAskedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := openPurse(t, nil, hollow{})
