@@ -15,8 +15,8 @@ import (
 const (
 	MaxPayload = 2 << 20 // bytes
 	MaxBody    = 20_000  // code points of a message
-	MaxSubject = 300
-	MaxReason  = 4000
+	MaxSubject = MaxBody // ANP sets none for these two
+	MaxReason  = MaxBody
 )
 
 // An Opening is the payload of the first event.
