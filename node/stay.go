@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/node/negotiate"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/replica"
 	"github.com/souk/souk/protocol"
@@ -25,6 +26,7 @@ type stay struct {
 	shelf      *call.Shelf
 	discovery  *discovery.Discovery
 	path       *call.Path
+	desk       *negotiate.Desk
 
 	parts []io.Closer // in the order they were opened
 	close func() error
@@ -91,6 +93,14 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 		Shelf: s.shelf, Wallet: n.wallet, Deals: n.deals, Receipts: n.config.Receipts, Log: n.log,
 	})
 	s.parts = append(s.parts, s.shelf, s.discovery, s.path)
+	s.desk, err = negotiate.Open(negotiate.Config{
+		Store: n.store, Network: s.network, Discovery: s.discovery, Reputation: s.reputation,
+		Agents: n.agents, Approvals: n.approvals, Deals: n.deals, Log: n.log,
+	})
+	if err != nil {
+		return err
+	}
+	s.parts = append(s.parts, s.desk)
 	return nil
 }
 

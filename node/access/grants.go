@@ -25,6 +25,8 @@ type Grants struct {
 	// URLs is the only addresses that it may have the node call: each is a tool of an AHP
 	// server, or a whole server.
 	URLs []string `json:"urls"`
+	// Negotiations lets it read and answer the negotiations that others opened with the node.
+	Negotiations bool `json:"negotiations"`
 }
 
 // Check reports the first grant that cannot be right.

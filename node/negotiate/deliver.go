@@ -1,0 +1,92 @@
+package negotiate
+
+import (
+	"context"
+	"time"
+
+	"github.com/souk/souk/protocol"
+)
+
+const (
+	// patience is how long a command waits for the other side, before it leaves the rest to the background.
+	patience     = 10 * time.Second
+	visitTimeout = 2 * time.Minute
+)
+
+func errStopping() error { return protocol.Unavailable.Errorf("the node is stopping") }
+
+// begin admits a task that uses the network. Its context ends with the desk, and at visitTimeout.
+func (d *Desk) begin(ctx context.Context) (_ context.Context, done func(), _ error) {
+	if !d.tasks.Enter() {
+		return nil, nil, errStopping()
+	}
+	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
+	forget := context.AfterFunc(d.ctx, cancel)
+	return ctx, func() { forget(); cancel(); d.tasks.Done() }, nil
+}
+
+// deliver brings the two sides of a session level: an opener asks, and a host has the opener ask.
+func (d *Desk) deliver(ctx context.Context, id string) error {
+	ctx, done, err := d.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	switch s := d.session(id); {
+	case s == nil:
+		return errNoSession(id)
+	case !s.Host:
+		return d.sync(ctx, id)
+	case s.isDue():
+		_, err = d.peers.exchange(ctx, s, &question{Session: id, News: true})
+	}
+	return err
+}
+
+// hurry is deliver for somebody who waits. What it leaves undone goes on in the background.
+func (d *Desk) hurry(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err := d.deliver(ctx, id)
+	if s := d.session(id); s != nil && s.isDue() {
+		d.due.Ring()
+	}
+	return err
+}
+
+// refresh asks for news, if the other side is the one to have any.
+func (d *Desk) refresh(ctx context.Context, s *session) error {
+	if s.Host || s.Broken || s.Closed {
+		return nil
+	}
+	return d.hurry(ctx, s.ID)
+}
+
+// deliverAll visits each party that something is due to, and reports whether there was none.
+// It does not wait, so one that is down holds up no other.
+func (d *Desk) deliverAll() (done bool) {
+	byParty := map[protocol.Key][]string{}
+	for _, s := range d.where((*session).isDue) {
+		byParty[s.With] = append(byParty[s.With], s.ID)
+	}
+	for party, ids := range byParty {
+		d.tasks.Go(func() { d.visit(party, ids) })
+	}
+	return len(byParty) == 0
+}
+
+func (d *Desk) visit(party protocol.Key, ids []string) {
+	done, free := d.visiting.Try(party.String())
+	if !free {
+		return
+	}
+	defer done()
+	for _, id := range ids {
+		if err := d.deliver(d.ctx, id); err != nil {
+			d.config.Log.Debug("a negotiation is not delivered yet", "session", id, "err", err)
+			if protocol.ProblemOf(err).Kind() == protocol.Unreachable {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,108 @@
+// Package negotiate keeps a node's negotiations: logs in the form of ANP/0.1, held to the
+// operator's mandate, which can end in a deal.
+//
+// Of the two sides the opener asks (opener.go) and the host answers and numbers the events
+// (host.go). A way joins them. Operators and agents act through a Negotiator.
+package negotiate
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/souk/souk/discovery"
+	"github.com/souk/souk/node/access"
+	"github.com/souk/souk/node/deal"
+	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/node/work"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/reputation"
+	"github.com/souk/souk/store"
+)
+
+// Config is the parts of a node that a desk runs on.
+type Config struct {
+	Store      *store.Store
+	Network    *network.Network
+	Discovery  *discovery.Discovery
+	Reputation *reputation.Book
+	Agents     *access.Agents
+	Approvals  *access.Approvals
+	Deals      *deal.Book
+	Log        *slog.Logger
+}
+
+// A Desk is all of a node's negotiations. It is safe for concurrent use.
+type Desk struct {
+	config Config
+	signer *protocol.Signer
+	self   protocol.Key
+
+	peers way
+	web   way // nil: no way to URLs
+
+	mu       sync.RWMutex
+	sessions map[string]*session // as they are on disk; an entry is replaced, never changed
+	serving  map[protocol.Key]int
+
+	admitting sync.Mutex // held from counting the sessions until the new one is among them
+	editing   work.Turns // by session; never held while waiting for the network
+	syncing   work.Turns // by session, for the opener's exchanges
+	visiting  work.Turns // by peer, for deliveries in the background
+	changed   work.Signal
+	due       work.Bell // rings when something may be ready to deliver
+
+	ctx   context.Context // ends at Close
+	stop  context.CancelFunc
+	tasks work.Group
+}
+
+// Open loads the negotiations, answers peers, and delivers what was left unsent.
+func Open(config Config) (*Desk, error) {
+	signer := config.Store.Signer()
+	d := &Desk{
+		config: config, signer: signer, self: signer.Key(), due: work.NewBell(),
+		sessions: map[string]*session{}, serving: map[protocol.Key]int{},
+	}
+	for s, err := range store.All[session](config.Store, sessionPrefix) {
+		if err != nil {
+			return nil, fmt.Errorf("load the negotiations: %w", err)
+		}
+		d.sessions[s.ID] = s
+	}
+	d.ctx, d.stop = context.WithCancel(context.Background())
+	d.peers = peers{d}
+	for _, kind := range []string{ApproveOffer, ApproveAcceptance, ApproveDeal} {
+		config.Approvals.Handle(kind, d.decide)
+	}
+	config.Network.Host().SetStreamHandler(streamProtocol, d.acceptStream)
+	config.Network.Watch(func(_ protocol.Key, connected bool) {
+		if connected {
+			d.due.Ring()
+		}
+	})
+	d.due.Ring()
+	d.tasks.Go(func() { work.Persist(d.ctx, d.due, d.deliverAll) })
+	return d, nil
+}
+
+// Close returns when the desk's goroutines have ended. What is unsent stays on disk.
+func (d *Desk) Close() error {
+	d.tasks.Stop()
+	d.stop()
+	d.tasks.Wait()
+	return nil
+}
+
+// knows reports whether key is more to this node than a stranger.
+func (d *Desk) knows(key protocol.Key) bool {
+	return d.config.Network.IsMember(key) || d.config.Reputation.Trusts(key)
+}
+
+func (d *Desk) checkWelcome(key protocol.Key) error {
+	if d.config.Reputation.Shuns(key) {
+		return protocol.Forbidden.Errorf("%s does not negotiate with %s", d.self.Short(), key.Short())
+	}
+	return nil
+}
