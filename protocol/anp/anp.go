@@ -5,9 +5,9 @@
 package anp
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,6 +62,8 @@ const (
 	KindClose    Kind = "session_close" // Reason
 )
 
+var kinds = []Kind{KindOpen, KindEnvelope, KindOffer, KindCounter, KindMessage, KindDecline, KindClose}
+
 // IsOffer reports whether the payload is an Offer.
 func (k Kind) IsOffer() bool { return k == KindOffer || k == KindCounter }
 
@@ -79,12 +81,8 @@ func (h Hash) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h[:])
 // UnmarshalText reads what String writes, and no other spelling.
 func (h *Hash) UnmarshalText(text []byte) error {
 	var read Hash
-	var again [2 * len(read)]byte
-	if len(text) == len(again) {
-		hex.Decode(read[:], text) // what is not hex does not come out the same again
-		hex.Encode(again[:], read[:])
-	}
-	if read.IsZero() && again[0] == 0 || !bytes.Equal(again[:], text) {
+	raw, err := hex.AppendDecode(read[:0], text)
+	if err != nil || len(raw) != len(read) || slices.ContainsFunc(text, func(c byte) bool { return c-'A' < 6 }) {
 		return protocol.Malformed.Errorf("%.70q is not 64 lower-case hex digits", text)
 	}
 	*h = read

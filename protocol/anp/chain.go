@@ -96,13 +96,7 @@ func (c *Chain) check(e *Event) (faults []*Fault) {
 	if e.Seq != c.Seq+1 {
 		note("seq", protocol.Mismatch.Errorf("it is numbered %d, so events are missing or out of order", e.Seq))
 	}
-	if hash, err := HashPayload(e.Payload); err != nil {
-		note("payload_hash", err)
-	} else if hash != e.PayloadHash {
-		note("payload_hash", protocol.Mismatch.Errorf("the payload was altered"))
-	} else {
-		note("payload", c.checkPayload(e))
-	}
+	note(c.checkPayload(e))
 	if e.PrevHash != c.Head {
 		note("prev_hash", protocol.Mismatch.Errorf("it does not link to the event before it"))
 	}
@@ -114,12 +108,21 @@ func (c *Chain) check(e *Event) (faults []*Fault) {
 	return faults
 }
 
-func (c *Chain) checkPayload(e *Event) error {
-	content, err := e.Content()
-	if content.Opening != nil && content.Opening.Agent.Fingerprint != Fingerprint(c.Key(e.Actor)) {
-		return protocol.Mismatch.Errorf("the agent that it names does not have the %s's key", e.Actor.Word())
+func (c *Chain) checkPayload(e *Event) (check string, _ error) {
+	content, canonical, unfit := parsePayload(e.Kind, e.Payload)
+	payload, err := []byte(e.Payload), error(nil)
+	if !canonical {
+		payload, err = protocol.Canonical(payload)
 	}
-	return err
+	switch {
+	case err != nil:
+		return "payload_hash", err
+	case sha256.Sum256(payload) != e.PayloadHash:
+		return "payload_hash", protocol.Mismatch.Errorf("the payload was altered")
+	case content.Opening != nil && content.Opening.Agent.Fingerprint != Fingerprint(c.Key(e.Actor)):
+		return "payload", protocol.Mismatch.Errorf("the agent that it names does not have the %s's key", e.Actor.Word())
+	}
+	return "payload", unfit
 }
 
 func (c *Chain) checkAuthor(e *Event) (check string, _ error) {

@@ -58,7 +58,7 @@ func (e *Event) read(r *reader) {
 		case "actor":
 			e.Actor = oneOf(r, Vendor, Buyer)
 		case "kind":
-			e.Kind = oneOf(r, KindOpen, KindEnvelope, KindOffer, KindCounter, KindMessage, KindDecline, KindClose)
+			e.Kind = oneOf(r, kinds...)
 		case "payload":
 			e.Payload = bytes.Clone(r.raw())
 		case "payload_hash":

@@ -3,6 +3,7 @@ package anp
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -87,10 +88,6 @@ func (m *Message) read(r *reader) {
 	})
 }
 
-func (why *Reason) read(r *reader) {
-	r.object(reasonShape, func(string) { why.Reason = r.text(0, MaxReason) })
-}
-
 // A Content is a payload that has been read. Only what its kind has is set.
 type Content struct {
 	Opening *Opening
@@ -101,27 +98,44 @@ type Content struct {
 }
 
 // ParsePayload reads a payload strictly, by its kind.
-func ParsePayload(kind Kind, payload []byte) (c Content, err error) {
+func ParsePayload(kind Kind, payload []byte) (Content, error) {
+	content, _, err := parsePayload(kind, payload)
+	return content, err
+}
+
+// parsePayload also reports whether the payload is surely in canonical form.
+func parsePayload(kind Kind, payload []byte) (_ Content, canonical bool, _ error) {
+	if !slices.Contains(kinds, kind) {
+		return Content{}, false, protocol.Malformed.Errorf("%.40q is not a kind of event", kind)
+	}
+	content, err := parse(string(kind), payload, MaxPayload, func(c *Content, r *reader) {
+		c.read(kind, r)
+		canonical = r.canonical()
+	})
+	if err != nil {
+		return Content{}, false, err
+	}
+	return *content, canonical, nil
+}
+
+func (c *Content) read(kind Kind, r *reader) {
 	switch kind {
 	case KindOpen:
-		if c.Opening, err = parse(string(kind), payload, MaxPayload, (*Opening).read); err == nil {
-			c.Mandate = &c.Opening.Mandate
-		}
+		c.Opening = new(Opening)
+		c.Opening.read(r)
+		c.Mandate = &c.Opening.Mandate
 	case KindEnvelope:
-		c.Mandate, err = ParseMandate(payload)
+		c.Mandate = new(Mandate)
+		c.Mandate.read(r)
 	case KindOffer, KindCounter:
-		c.Offer, err = ParseOffer(payload)
+		c.Offer = new(Offer)
+		c.Offer.read(r)
 	case KindMessage:
-		c.Message, err = parse(string(kind), payload, MaxPayload, (*Message).read)
+		c.Message = new(Message)
+		c.Message.read(r)
 	case KindDecline, KindClose:
-		var why *Reason
-		if why, err = parse(string(kind), payload, MaxPayload, (*Reason).read); err == nil {
-			c.Reason = why.Reason
-		}
-	default:
-		err = protocol.Malformed.Errorf("%.40q is not a kind of event", kind)
+		r.object(reasonShape, func(string) { c.Reason = r.text(0, MaxReason) })
 	}
-	return c, err
 }
 
 // HashPayload returns the hash of a payload's canonical form.

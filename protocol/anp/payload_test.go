@@ -133,13 +133,22 @@ func FuzzPayload(f *testing.F) {
 	for _, e := range haggled().add(Buyer, KindClose, Reason{"Enough"}).events {
 		f.Add(string(e.Kind), []byte(e.Payload))
 	}
+	offer := string(must(protocol.Canonical([]byte(fullOffer))))
+	for _, c := range [][2]string{
+		{`{`, ` {`}, {`{`, "\uFEFF{"}, {`{`, `{ `}, {`:`, ` :`}, {`:`, `: `}, {`]`, ` ]`}, {`0.3}`, `0.3} `},
+		{`0.3`, `0.30`}, {`0.3`, `-0`}, {`0.3`, `3e-1`}, {`0.3`, `0.0000001`}, {`0.3`, `1000000000000000000000`},
+		{`Firm`, `\u0046`}, {`Firm`, `\/`}, {`Firm`, `\n\"\\`}, {`"term_months":12,"total_annual":0.3`, `"total_annual":0.3,"term_months":12`},
+	} {
+		f.Add(string(KindOffer), []byte(edit(offer, c[0], c[1])))
+	}
 	f.Add(string(KindCounter), []byte(fullOffer))
 	f.Fuzz(func(t *testing.T, kind string, raw []byte) {
-		content, err := ParsePayload(Kind(kind), raw)
+		content, asItIs, err := parsePayload(Kind(kind), raw)
 		if err != nil {
 			return
 		}
 		canonical := must(protocol.Canonical(bytes.TrimPrefix(raw, []byte("\uFEFF"))))
+		equal(t, asItIs && !bytes.Equal(raw, canonical), false)
 		equal(t, reflect.DeepEqual(content, must(ParsePayload(Kind(kind), canonical))), true)
 		if o := content.Offer; o != nil {
 			var plain Offer

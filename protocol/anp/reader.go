@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -23,6 +20,11 @@ type reader struct {
 	input bytes.Buffer
 	dec   jsontext.Decoder
 	err   error
+
+	// A payload that is already canonical need not be read again to be hashed.
+	unread []byte
+	offset int64
+	loose  bool // what was read may differ from its canonical form
 }
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
@@ -34,6 +36,7 @@ func parse[T any](what string, raw []byte, limit int, read func(*T, *reader)) (*
 	}
 	r := readers.Get().(*reader)
 	r.input, r.err = *bytes.NewBuffer(bytes.TrimPrefix(raw, []byte("\uFEFF"))), nil
+	r.unread, r.offset, r.loose = r.input.Bytes(), 0, r.input.Len() != len(raw)
 	r.dec.Reset(&r.input)
 	value := new(T)
 	if read(value, r); r.err == nil {
@@ -42,7 +45,7 @@ func parse[T any](what string, raw []byte, limit int, read func(*T, *reader)) (*
 		}
 	}
 	err := r.err
-	r.input = bytes.Buffer{}
+	r.input, r.unread = bytes.Buffer{}, nil
 	r.dec.Reset(&r.input) // so that the pool does not keep raw
 	readers.Put(r)
 	if err != nil {
@@ -79,8 +82,19 @@ func (r *reader) raw() jsontext.Value {
 	}
 	value, err := r.dec.ReadValue()
 	r.syntax(err)
+	r.passed(len(value))
 	return value
 }
+
+// passed notes any white space before the token of this size that was just read.
+func (r *reader) passed(size int) {
+	step := int(r.dec.InputOffset() - r.offset)
+	r.loose = r.loose || step > size+1 || step > size && r.unread[0] <= ' '
+	r.unread, r.offset = r.unread[step:], r.dec.InputOffset()
+}
+
+// canonical reports whether the whole input has been read, and is surely in canonical form.
+func (r *reader) canonical() bool { return r.err == nil && !r.loose && len(r.unread) == 0 }
 
 // expect reports whether a value of this kind comes next.
 func (r *reader) expect(kind jsontext.Kind, words string) bool {
@@ -96,6 +110,7 @@ func (r *reader) bracket() {
 	if r.err == nil {
 		_, err := r.dec.ReadToken()
 		r.syntax(err)
+		r.passed(1)
 	}
 }
 
@@ -119,13 +134,16 @@ func (r *reader) object(s shape, member func(name string)) {
 		return
 	}
 	var seen uint
+	var last string
 	for r.bracket(); r.err == nil && r.dec.PeekKind() != '}'; {
 		name := r.unquoted()
 		if i := slices.IndexFunc(s.names, func(known string) bool { return known == string(name) }); i >= 0 {
 			seen |= 1 << i
+			r.loose, last = r.loose || s.names[i] < last, s.names[i]
 			member(s.names[i])
 		} else if s.open {
 			r.raw()
+			r.loose = true
 		} else {
 			r.fail("is an unknown key: the keys here are %s", strings.Join(s.names, ", "))
 		}
@@ -165,81 +183,8 @@ func (r *reader) unquoted() []byte {
 	} else if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1]
 	}
+	r.loose = r.loose || bytes.Contains(quoted, []byte(`\u`)) || bytes.Contains(quoted, []byte(`\/`))
 	text, err := jsontext.AppendUnquote(nil, quoted)
 	r.syntax(err)
-	return text
-}
-
-// text reads a string of up to most code points, which is not empty if least is 1.
-func (r *reader) text(least, most int) string {
-	text := r.unquoted()
-	if len(text) < least {
-		r.fail("must not be empty")
-	} else if len(text) > most && utf8.RuneCount(text) > most {
-		r.fail("has %d characters, over the limit of %d", utf8.RuneCount(text), most)
-	}
-	return string(text)
-}
-
-// texts reads a list of strings, each of 1 to length code points.
-func (r *reader) texts(least, most, length int) []string {
-	texts := []string{}
-	r.list(least, most, func() { texts = append(texts, r.text(1, length)) })
-	return texts
-}
-
-func oneOf[T ~string](r *reader, choices ...T) T {
-	text := r.unquoted()
-	for _, choice := range choices {
-		if string(choice) == string(text) {
-			return choice
-		}
-	}
-	r.fail("is %.40q, and must be one of %q", text, slices.Clone(choices))
-	return ""
-}
-
-func (r *reader) number(least, most float64) Decimal {
-	if !r.expect('0', "a number") {
-		return Decimal{}
-	}
-	n, err := strconv.ParseFloat(string(r.raw()), 64)
-	if n < least {
-		r.fail("must be at least %v", Decimal{least})
-	} else if err != nil || n > most {
-		r.fail("must be at most %.15g", most)
-	}
-	return decimalOf(n)
-}
-
-func (r *reader) whole(least, most float64) int {
-	n := r.number(least, most).nearest
-	if n != math.Trunc(n) {
-		r.fail("must be a whole number")
-	}
-	return int(n)
-}
-
-func (r *reader) boolean() bool {
-	kind := r.raw().Kind()
-	if kind != 't' && kind != 'f' {
-		r.fail("must be true or false")
-	}
-	return kind == 't'
-}
-
-func (r *reader) hash() (h Hash) {
-	if h.UnmarshalText(r.unquoted()) != nil {
-		r.fail("must be 64 lower-case hex digits")
-	}
-	return h
-}
-
-// time returns the text as it stands, since that is what is hashed.
-func (r *reader) time() string {
-	text := string(r.unquoted())
-	if _, err := ParseTime(text); err != nil {
-		r.fail("is invalid: %v", err)
-	}
 	return text
 }
