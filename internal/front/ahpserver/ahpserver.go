@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/souk/souk/internal/front/anphost"
 	"github.com/souk/souk/internal/front/hypercall"
 	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/node"
@@ -45,16 +46,19 @@ type server struct {
 	requests, lookups *gate
 	demands, proofs   *gate
 	turn              chan struct{} // held while a stranger's lookup is worked out
+	negotiations      http.Handler
 }
 
 // New returns the server's handler.
 func New(config Config) http.Handler {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	return &server{
+	s := &server{
 		Config: config, feed: config.Node.Feed(config.Policy), issuer: newIssuer(config.Node.Secret("http token")),
 		requests: newGate(requestLimits), lookups: newGate(lookupLimits), turn: make(chan struct{}, 1),
 		demands: newGate(demandLimits), proofs: newGate(proofLimits),
 	}
+	s.negotiations = s.negotiationHost()
+	return s
 }
 
 // A visit is one request, and who sent it.
@@ -86,6 +90,10 @@ var endpoints = map[string]endpoint{
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if strings.HasPrefix(r.URL.Path, anphost.Prefix) {
+		s.negotiations.ServeHTTP(w, r)
+		return
+	}
 	v := &visit{server: s, w: w, r: r}
 	if err := v.serve(); err != nil {
 		serve.Problem(w, v.discreet(err))
