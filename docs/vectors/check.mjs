@@ -122,6 +122,29 @@ each("objects.json", (v) => [undefined, "bad-signature", "expired", "mismatch"].
   if (object.salt) assert.equal(object.id, receiptID(object));
 });
 
+// Checkpoints and deals
+
+function headOf(text, seq) {
+  const { session, events } = JSON.parse(text);
+  const digest = (...lines) => sha256(lines.join("\n")).toString("hex");
+  const link = (head, e, i) => digest("ANP/0.1", session.id, i + 1, e.actor, e.kind, digest(canonical(e.payload)), head, e.at);
+  return seq > events.length ? undefined : events.slice(0, seq).reduce(link, "0".repeat(64));
+}
+
+each("checkpoints.json", (v) => v.problem !== "malformed", (v) => {
+  const { sig, ...c } = JSON.parse(v.json);
+  assert.equal(signedBy(c.by, c, sig), v.problem !== "bad-signature");
+  if (v.log) assert.equal(headOf(v.log, c.seq) === c.head, good(v));
+});
+
+each("deals.json", (v) => good(v) || v.problem === "bad-signature", (v) => {
+  const { vendor_sig, buyer_sig, ...d } = JSON.parse(v.json);
+  assert.equal(signedBy(d.buyer, d, buyer_sig) && (!vendor_sig || signedBy(d.vendor, d, vendor_sig)), good(v));
+  assert.equal(d.offer_hash, sha256(canonical(d.offer)).toString("hex"));
+  if (v.id) assert.equal(hash("souk deal\n", canonical(d)), v.id);
+  if (v.log) assert.equal(headOf(v.log, d.seq), d.head);
+});
+
 // The signature rule. Node's own Ed25519 leaves out the cofactor, so this is by hand.
 
 const P = 2n ** 255n - 19n;
