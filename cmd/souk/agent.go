@@ -28,7 +28,7 @@ func (c *cli) agent() *cobra.Command {
 func (c *cli) addAgent() *cobra.Command {
 	var grants access.Grants
 	command := &cobra.Command{
-		Use:   "add NAME [--tools PATTERN]... [--strangers] [--publish-ratings] [--url URL]...",
+		Use:   "add NAME [--tools PATTERN]... [--strangers] [--publish-ratings] [--negotiations] [--url URL]...",
 		Short: "Add an agent, and print the settings for its client",
 		Long: `Add an agent, and print the settings to paste into an MCP client or an OpenAI SDK.
 It may call the tools of this node, of members and of keys that you trust.
@@ -42,10 +42,11 @@ its grants; with none, they stay as they are.`,
 	flags.StringArrayVar(&grants.Tools, "tools", nil, "let it call only tools that match this `pattern`, where * is any text")
 	flags.BoolVar(&grants.Strangers, "strangers", false, "let it call anybody on the network, who then sees its data")
 	flags.BoolVar(&grants.PublishRatings, "publish-ratings", false, "let its ratings go to the network, as yours")
+	flags.BoolVar(&grants.Negotiations, "negotiations", false, "let it read and answer the negotiations that others open")
 	flags.StringArrayVar(&grants.URLs, "url", nil, "let it call the AHP server at this `URL`")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		request := api.AgentRequest{Name: args[0]}
-		if slices.ContainsFunc([]string{"tools", "strangers", "publish-ratings", "url"}, flags.Changed) {
+		if slices.ContainsFunc([]string{"tools", "strangers", "publish-ratings", "negotiations", "url"}, flags.Changed) {
 			request.Grants = &grants
 		}
 		if err := cmp.Or(access.CheckName(request.Name), grants.Check()); err != nil {
@@ -93,6 +94,9 @@ func describeGrants(g access.Grants) string {
 	}
 	if g.PublishRatings {
 		words += ", and publish its ratings"
+	}
+	if g.Negotiations {
+		words += ", and answer negotiations"
 	}
 	return words
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // ForAgents is everything that an agent may do.
-var ForAgents = []AgentOperation{findTools, callTool, quoteCall, rateCall, getReceipt}
+var ForAgents = append([]AgentOperation{findTools, callTool, quoteCall, rateCall, getReceipt}, negotiationTools...)
 
 // An AgentSession is what an agent's operation runs on.
 type AgentSession struct {
