@@ -10,6 +10,7 @@ import (
 const (
 	// patience is how long a command waits for the other side, before it leaves the rest to the background.
 	patience     = 10 * time.Second
+	dialPatience = 2 * time.Second // of that, to connect
 	visitTimeout = 2 * time.Minute
 )
 
@@ -45,13 +46,21 @@ func (d *Desk) deliver(ctx context.Context, id string) error {
 
 // hurry is deliver for somebody who waits. What it leaves undone goes on in the background.
 func (d *Desk) hurry(ctx context.Context, id string) error {
+	defer func() {
+		if s := d.session(id); s != nil && s.isDue() {
+			d.due.Ring()
+		}
+	}()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err := d.deliver(ctx, id)
-	if s := d.session(id); s != nil && s.isDue() {
-		d.due.Ring()
+	if s := d.session(id); s != nil && !s.HTTP && !d.config.Network.IsConnected(s.With) {
+		brief, cancel := context.WithTimeout(ctx, dialPatience)
+		defer cancel()
+		if d.config.Discovery.Reach(brief, s.With) != nil {
+			return protocol.Unreachable.Errorf("%s cannot be reached now", s.With.Short())
+		}
 	}
-	return err
+	return d.deliver(ctx, id)
 }
 
 // refresh asks for news, if the other side is the one to have any.

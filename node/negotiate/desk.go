@@ -39,8 +39,7 @@ type Desk struct {
 	signer *protocol.Signer
 	self   protocol.Key
 
-	peers way
-	web   way // nil: no way to URLs
+	peers, web way
 
 	mu       sync.RWMutex
 	sessions map[string]*session // as they are on disk; an entry is replaced, never changed
@@ -73,6 +72,7 @@ func Open(config Config) (*Desk, error) {
 	}
 	d.ctx, d.stop = context.WithCancel(context.Background())
 	d.peers = peers{d}
+	d.openWeb()
 	for _, kind := range []string{ApproveOffer, ApproveAcceptance, ApproveDeal} {
 		config.Approvals.Handle(kind, d.decide)
 	}

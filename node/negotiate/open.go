@@ -84,8 +84,6 @@ func (d *Desk) checkOpening(o *Opening, agent *access.Agent) error {
 		return protocol.Malformed.Errorf("a host at a URL needs either an org handle or the sandbox")
 	case byURL && o.As == anp.Buyer:
 		return protocol.Malformed.Errorf("over HTTP only the vendor opens a negotiation")
-	case byURL && d.web == nil:
-		return protocol.Unavailable.Errorf("this node cannot reach hosts by URL")
 	case agent == nil:
 		return nil
 	case o.Mandate != nil:
