@@ -27,28 +27,27 @@ type verdict struct {
 	Type    string            `json:"type"`
 	Problem *protocol.Problem `json:"problem"`
 	Count   int               `json:"count"` // of the objects that passed
+	negotiationVerdict
 
-	kinds map[kind]int // how many of each
+	kinds  map[kind]int // how many of each
+	beside []string     // files of checkpoints
 }
 
 func (c *cli) verify() *cobra.Command {
-	return &cobra.Command{
+	var beside []string
+	cmd := &cobra.Command{
 		Use:   "verify FILE|-",
-		Short: "Check a signed object, with no node",
+		Short: "Check a signed object or a negotiation's log, with no node",
 		Long: `Check a receipt, settlement, rating, complaint, list of vouches, manifest, envelope,
 binding or revocation, or a list of them. What call, ledger, receipt, rate and complain
-print with --json will do, and so will an export of ratings.`,
+print with --json will do, and so will an export of ratings.
+
+Check any log of ANP/0.1, or its checkpoints and deal. With --checkpoint, a log that
+was cut short, reordered or moved to another session fails too.`,
 		Args: takes(1, 1),
-		RunE: func(_ *cobra.Command, args []string) (err error) {
-			var text []byte
-			name := args[0]
-			if name == "-" {
-				name = "standard input"
-				text, err = textfile.ReadFrom(os.Stdin, name, maxVerified)
-			} else {
-				text, err = textfile.Read(name, maxVerified)
-			}
-			v := verdict{kinds: map[kind]int{}}
+		RunE: func(_ *cobra.Command, args []string) error {
+			name, text, err := readToVerify(args[0])
+			v := verdict{kinds: map[kind]int{}, beside: beside}
 			if err == nil {
 				c.progress.say("verifying")
 				err = v.check(name, text)
@@ -56,13 +55,27 @@ print with --json will do, and so will an export of ratings.`,
 			if v.OK, v.Problem = err == nil, protocol.ProblemOf(err); !v.OK && !c.json {
 				return err
 			}
-			err = c.show(v, func() { fmt.Printf("ok: %s\n", v.words()) })
+			err = c.show(v, func() {
+				fmt.Printf("ok: %s\n", v.words())
+				v.printFindings()
+			})
 			if err == nil && !v.OK {
 				return errReported
 			}
 			return err
 		},
 	}
+	cmd.Flags().StringArrayVar(&beside, "checkpoint", nil, "hold a negotiation's log to the checkpoints and deal in this `file` (repeatable)")
+	return cmd
+}
+
+func readToVerify(path string) (name string, text []byte, err error) {
+	if path == "-" {
+		text, err = textfile.ReadFrom(os.Stdin, "standard input", maxVerified)
+		return "standard input", text, err
+	}
+	text, err = textfile.Read(path, maxVerified)
+	return path, text, err
 }
 
 // words says what passed.
@@ -104,11 +117,16 @@ func kindOf(typ string, object jsontext.Value) kind {
 
 // check verifies one object, or each of a list or of an export.
 func (v *verdict) check(name string, text []byte) error {
+	if papers, ok := negotiationPapersOf(text); ok {
+		return v.checkNegotiation(papers)
+	}
 	if err := textfile.CheckJSON(name, text); err != nil {
-		if !ratingfile.Begins(bytes.NewReader(text)) {
+		if len(v.beside) > 0 || !ratingfile.Begins(bytes.NewReader(text)) {
 			return err
 		}
 		return v.checkExport(name, text)
+	} else if len(v.beside) > 0 {
+		return protocol.WrongType.Errorf("--checkpoint is for a negotiation's log, and %s is not one", name)
 	}
 	if text = bytes.TrimSpace(text); !bytes.HasPrefix(text, []byte("[")) {
 		return v.checkOne(text)

@@ -25,6 +25,7 @@ var suites = map[string]func(*lab) []row{
 	"fronts":    frontsSuite,
 	"idle":      idleSuite,
 	"money":     moneySuite,
+	"negotiate": negotiateSuite,
 	"standing":  standingSuite,
 }
 
