@@ -23,11 +23,20 @@ func (d *Desk) openWeb() {
 	d.config.Approvals.Handle(ApproveRegistration, d.decideRegistration)
 }
 
-// CheckHosting reports why the node answers nothing over HTTP, where the host is the buyer.
+// CheckHosting reports why the node answers nothing over HTTP. Live sessions outlast the mandate.
 func (d *Desk) CheckHosting() error {
+	err := d.checkBuying()
+	if err != nil && len(d.where(func(s *session) bool { return s.Host && s.HTTP && !s.Sandbox })) > 0 {
+		return nil
+	}
+	return err
+}
+
+// checkBuying reports why the node takes on nothing new over HTTP, where the host is the buyer.
+func (d *Desk) checkBuying() error {
 	m, err := d.mandateAs(anp.Buyer)
 	if m == nil && err == nil {
-		return protocol.NotFound.Errorf("this server hosts no negotiations: it has no mandate as buyer")
+		return protocol.NotFound.Errorf("this server opens no negotiations: it has no mandate as buyer")
 	}
 	return err
 }
@@ -44,7 +53,9 @@ type webOpening struct {
 // Open takes the body of a request for a session, and returns the log with both mandates.
 func (v *Visitor) Open(ctx context.Context, body []byte) (_ *anp.Log, err error) {
 	var asked webOpening
-	if err := protocol.Decode(body, &asked, json.RejectUnknownMembers(true)); err != nil {
+	if err := v.desk.checkBuying(); err != nil {
+		return nil, err
+	} else if err := protocol.Decode(body, &asked, json.RejectUnknownMembers(true)); err != nil {
 		return nil, err
 	} else if (asked.Target.Org != "") == asked.Target.Sandbox {
 		return nil, protocol.Malformed.Errorf("target must have either an org_handle or sandbox: true")

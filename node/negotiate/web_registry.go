@@ -84,7 +84,9 @@ func (r *Registrant) check() error {
 // Register takes the body of a registration. A key that is registered keeps its id and details.
 func (d *Desk) Register(body []byte) (*Registration, error) {
 	var asked registering
-	if err := protocol.Decode(body, &asked, json.RejectUnknownMembers(true)); err != nil {
+	if err := d.checkBuying(); err != nil {
+		return nil, err
+	} else if err := protocol.Decode(body, &asked, json.RejectUnknownMembers(true)); err != nil {
 		return nil, err
 	} else if err := asked.check(); err != nil {
 		return nil, err

@@ -76,7 +76,7 @@ func TestTheSandboxCounters(t *testing.T) {
 	for range 12 {
 		v.add(session, anp.KindMessage, long).want(t, 200, "nine tenths")
 	}
-	v.add(session, anp.KindMessage, long+" ").want(t, 400, "a sandbox session holds")
+	v.add(session, anp.KindMessage, long).want(t, 400, "a sandbox session holds")
 	v.add(session, anp.KindClose, "{}").want(t, 200, `"status":"closed"`)
 }
 
@@ -195,4 +195,16 @@ func TestAPersonVerifiesBeforeALiveSession(t *testing.T) {
 	if waiting := must(s.Approvals().List()); len(waiting) > 0 {
 		t.Errorf("an agent that was denied asks again: %v", waiting)
 	}
+}
+
+func TestLiveSessionsOutlastTheMandate(t *testing.T) {
+	s := startSite(t, "")
+	v := s.vendor()
+	must(s.Negotiations().VerifyRegistration(v.id))
+	session := v.open(s.live())
+	check(t, s.Negotiations().RemoveMandate(anp.Buyer))
+	v.add(session, anp.KindOffer, offer).want(t, 200, `"event_count":3`)
+	v.ask("POST", "sessions", s.live()).want(t, 404, "no mandate")
+	v.ask("POST", "sessions", sandbox).want(t, 404, "no mandate")
+	s.send("POST", "register", registration(protocol.GenerateSigner(), "Seller")).want(t, 404, "no mandate")
 }
