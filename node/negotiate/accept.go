@@ -148,7 +148,7 @@ func (e *edit) takeDeal(raw jsontext.Value) error {
 		return err
 	case given.Session != e.ID || given.Vendor != e.Vendor || given.Buyer != e.Buyer || !given.SignedBy(other):
 		return protocol.Mismatch.Errorf("the deal is not the other side's in this negotiation")
-	case e.Deal == given.ID().String():
+	case e.Deal == dealID(given):
 		return nil
 	case e.Deal != "":
 		return protocol.Conflict.Errorf("the negotiation has its deal")
@@ -178,7 +178,7 @@ func (e *edit) keepDeal(agreed *anp.Deal, first anp.Actor) error {
 	if !agreed.Complete() {
 		return nil
 	}
-	e.Deal = agreed.ID().String()
+	e.Deal = dealID(agreed)
 	e.withdraw(ApproveOffer, ApproveAcceptance, ApproveDeal)
 	terms, err := agreed.Terms()
 	if err != nil {
@@ -194,6 +194,9 @@ func (e *edit) keepDeal(agreed *anp.Deal, first anp.Actor) error {
 	}
 	return e.desk.config.Deals.Add(e.tx, entry, lines)
 }
+
+// dealID spells a deal's id in hex alone, which is as long as a call's envelope allows.
+func dealID(d *anp.Deal) string { return anp.Hash(d.ID()).String() }
 
 // monthsAfter counts in UTC, and ends on the last day of a month that is too short.
 func monthsAfter(start time.Time, months int) time.Time {
