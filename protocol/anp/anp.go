@@ -7,7 +7,6 @@ package anp
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"slices"
 	"strings"
 	"time"
 
@@ -82,11 +81,21 @@ func (h Hash) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h[:])
 func (h *Hash) UnmarshalText(text []byte) error {
 	var read Hash
 	raw, err := hex.AppendDecode(read[:0], text)
-	if err != nil || len(raw) != len(read) || slices.ContainsFunc(text, func(c byte) bool { return c-'A' < 6 }) {
+	if err != nil || len(raw) != len(read) || hasCapital(text) {
 		return protocol.Malformed.Errorf("%.70q is not 64 lower-case hex digits", text)
 	}
 	*h = read
 	return nil
+}
+
+// hasCapital is for hex digits, of which only the capitals lack this bit.
+func hasCapital(digits []byte) bool {
+	const small = 0x20
+	all := byte(small)
+	for _, digit := range digits {
+		all &= digit
+	}
+	return all == 0
 }
 
 // Fingerprint returns the name by which events refer to a key.

@@ -9,6 +9,9 @@ import (
 // MaxLog is the size of the largest log that ParseLog reads, in bytes.
 const MaxLog = 512 << 20
 
+// leastEvent is less than the JSON of any event, in bytes.
+const leastEvent = 300
+
 // A Log is ANP's document of a whole session. Nothing in it is to be believed
 // before Verify has passed it.
 type Log struct {
@@ -136,6 +139,7 @@ func (l *Log) read(r *reader) {
 		case "keys":
 			l.Keys.read(r)
 		case "events":
+			l.Events = make([]Event, 0, min(l.Session.EventCount, len(r.unread)/leastEvent))
 			r.list(1, MaxLog, func() {
 				l.Events = append(l.Events, Event{})
 				l.Events[len(l.Events)-1].read(r)

@@ -37,7 +37,7 @@ func parse[T any](what string, raw []byte, limit int, read func(*T, *reader)) (*
 	r := readers.Get().(*reader)
 	r.input, r.err = *bytes.NewBuffer(bytes.TrimPrefix(raw, []byte("\uFEFF"))), nil
 	r.unread, r.offset, r.loose = r.input.Bytes(), 0, r.input.Len() != len(raw)
-	r.dec.Reset(&r.input)
+	r.dec.Reset(&r.input, jsontext.AllowDuplicateNames(true)) // object refuses them at less cost
 	value := new(T)
 	if read(value, r); r.err == nil {
 		if _, err := r.dec.ReadToken(); err != io.EOF {
@@ -138,6 +138,9 @@ func (r *reader) object(s shape, member func(name string)) {
 	for r.bracket(); r.err == nil && r.dec.PeekKind() != '}'; {
 		name := r.unquoted()
 		if i := slices.IndexFunc(s.names, func(known string) bool { return known == string(name) }); i >= 0 {
+			if seen&(1<<i) != 0 {
+				r.fail("is a duplicate key")
+			}
 			seen |= 1 << i
 			r.loose, last = r.loose || s.names[i] < last, s.names[i]
 			member(s.names[i])

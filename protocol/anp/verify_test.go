@@ -26,6 +26,7 @@ func TestVerifyNamesTheEventAndTheCheck(t *testing.T) {
 		change func(*Log)
 	}{
 		{5, "payload_hash", func(l *Log) { l.Events[4].Payload = edit(fullOffer, "0.1", "0.2") }},
+		{5, "payload_hash", func(l *Log) { l.Events[4].Payload = edit(fullOffer, `"notes"`, `"notes":"Free","notes"`) }},
 		{3, "seq", func(l *Log) { l.Events[2], l.Events[3] = l.Events[3], l.Events[2] }},
 		{3, "prev_hash", func(l *Log) { l.Events[2].PrevHash[0]++ }},
 		{3, "event_hash", func(l *Log) { l.Events[2].At = "2030-01-01T09:00:00Z" }},
