@@ -85,7 +85,7 @@ func Run(ctx context.Context, souk string, out io.Writer) (Summary, error) {
 	return Summary{Result: result, Receipt: receipt.ID, Provider: a.status.Key, Standing: standing.Standing.Standing}, s.err
 }
 
-// playPrivate shows an invitation, a paid call and a kick, with upper as the tool's command.
+// playPrivate shows an invitation, a paid call, a deal and a kick, with upper as the tool's command.
 func (s *stage) playPrivate(upper []string) {
 	s.tell("That network was open to anyone. Unless told otherwise, a node founds a private one. D does, and invites E.")
 	d, e := s.start("D"), s.start("E")
@@ -114,6 +114,8 @@ func (s *stage) playPrivate(upper []string) {
 
 	s.tell("Each keeps its own books, and they agree on what E owes.")
 	e.show("statement", d.status.Key.Short())
+
+	s.playDeal(d, e)
 
 	s.tell("D kicks E, which loses everything at once.")
 	d.show("kick", e.status.Key.Short())

@@ -34,7 +34,11 @@ type stage struct {
 }
 
 func newStage(ctx context.Context, souk string, out io.Writer) (*stage, error) {
-	dir, err := os.MkdirTemp("", "souk-demo-")
+	base, err := filepath.Abs(os.TempDir()) // the commands run in the folder
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(base, "souk-demo-")
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +76,9 @@ type actor struct {
 }
 
 func (a *actor) command(args ...string) *exec.Cmd {
-	return exec.CommandContext(a.ctx, a.souk, append([]string{"--dir", filepath.Join(a.dir, a.name)}, args...)...)
+	command := exec.CommandContext(a.ctx, a.souk, append([]string{"--dir", filepath.Join(a.dir, a.name)}, args...)...)
+	command.Dir = a.dir
+	return command
 }
 
 func (a *actor) prompt(args []string) {
