@@ -147,3 +147,10 @@ func TestTheProviderHoldsCallsToItsOwnRecordOfADeal(t *testing.T) {
 		awaitCharged(t, provider, consumer, 0)
 	}
 }
+
+func TestACallThatFitsNoFrameFailsAtOnce(t *testing.T) {
+	lines := []deal.Line{lineOf(5, sat, strings.Repeat("x", 65))}
+	provider, consumer := dealtPair(t, lines, lines)
+	share(t, provider, costs(10*sat), echo)
+	failing(t, consumer, node.Request{Tool: "paid", Provider: provider.Key()}, protocol.Malformed, "per")
+}

@@ -42,6 +42,9 @@ func (s *streams) carry(ctx context.Context, o *order, result sink) (*outcome, e
 func (l *line) exchange(ctx context.Context, o *order, result sink) (_ *outcome, clean bool, _ error) {
 	if !o.streamed && int64(len(o.params))+o.bodySize <= maxInline {
 		sendErr := l.send(ctx, o) // if the wire failed, receive says how
+		if _, local := errors.AsType[*localError](sendErr); local {
+			return nil, false, sendErr
+		}
 		done, err := l.receive(ctx, o, result)
 		return done, sendErr == nil && err == nil, err
 	}
@@ -78,6 +81,9 @@ func (l *line) send(ctx context.Context, o *order) error {
 	err := l.out.add(&ahp.Frame{
 		Type: ahp.Req, Envelope: o.envelope.InFrame(), Body: o.body != nil, BodySize: o.bodySize, ContentType: o.contentType,
 	}, o.params)
+	if errors.Is(err, protocol.Malformed) { // nothing was written, so no answer will come
+		return &localError{err}
+	}
 	for err == nil && o.body != nil {
 		if o.streamed {
 			if err := l.out.flush(time.Time{}); err != nil {
