@@ -33,9 +33,10 @@ func (d *Desk) CheckHosting() error {
 }
 
 // checkBuying reports why the node takes on nothing new over HTTP, where the host is the buyer.
+// It runs before any limit, so it does not parse the mandate.
 func (d *Desk) checkBuying() error {
-	m, err := d.mandateAs(anp.Buyer)
-	if m == nil && err == nil {
+	_, found, err := d.config.Store.Get(mandatePrefix + string(anp.Buyer))
+	if !found && err == nil {
 		return protocol.NotFound.Errorf("this server opens no negotiations: it has no mandate as buyer")
 	}
 	return err

@@ -5,6 +5,7 @@ package anphost
 import (
 	"log/slog"
 	"net/http"
+	"path"
 	"strings"
 
 	"github.com/souk/souk/internal/front/serve"
@@ -43,10 +44,17 @@ func New(config Config) http.Handler {
 	mux.Handle("POST "+Prefix+"sessions/{id}/events", h.signed(add))
 	mux.Handle("GET "+Prefix+"sessions/{id}", h.signed(status))
 	mux.Handle("GET "+Prefix+"sessions/{id}/log", h.signed(wholeLog))
-	mux.Handle("/", h.endpoint(false, func(_ *negotiate.Desk, r *http.Request, _ []byte) (any, error) {
+	unknown := h.endpoint(false, func(_ *negotiate.Desk, r *http.Request, _ []byte) (any, error) {
 		return nil, protocol.NotFound.Errorf("ANP has no endpoint %.20s %.80q", r.Method, r.URL.Path)
-	}))
-	return mux
+	})
+	mux.Handle("/", unknown)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if path.Clean(r.URL.Path) != r.URL.Path { // the mux would redirect, and a signature holds for one path
+			unknown.ServeHTTP(w, r)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
 }
 
 // endpoint does what comes before and after every answer.
@@ -159,7 +167,9 @@ func (h *host) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	case protocol.Limit:
 		status, code = serve.Refusal(w.Header(), problem), "rate_limited"
 	case protocol.Unavailable, protocol.OutcomeUnknown, protocol.Timeout, protocol.Cancelled:
-		status, code = http.StatusServiceUnavailable, "unavailable"
+		if status = problem.Status; status != http.StatusRequestTimeout { // a slow body is the sender's fault
+			status, code = http.StatusServiceUnavailable, "unavailable"
+		}
 	case protocol.Internal: // its cause may name the node's files
 		h.Log.Error("an ANP request failed", "path", protocol.Printable(r.URL.Path, 200), "error", err)
 		status, code, message = http.StatusInternalServerError, "internal", "the host failed; its operator's log has the cause"
