@@ -104,7 +104,8 @@ an ANP host at a URL. Without --as you are the buyer, unless your only mandate i
 			return err
 		}
 		return c.show(n, func() {
-			fmt.Printf("Opened %s with %s. You are the %s.\n", n.ID, counterpart(*n), n.As.Word())
+			fmt.Println(line(n.ID))
+			c.note("Opened with %s. You are the %s.", counterpart(*n), n.As.Word())
 			c.note("Next: souk negotiate offer %s --tool TOOL --quantity N --price P", shortID(n.ID))
 		})
 	}

@@ -33,6 +33,9 @@ func (c *cli) quote() *cobra.Command {
 			var sheet sheet
 			sheet.add("Provider", called(api.Who{Key: q.Provider, Name: q.Name}))
 			sheet.add("Price", q.Pricing.Words())
+			if q.Deal != "" {
+				sheet.add("By the deal", q.Deal)
+			}
 			sheet.add("At most", q.Ceiling.String()+" sat")
 			if q.Ceiling > 0 {
 				sheet.add("Paid by", strings.Join(q.Rails, ", "))

@@ -138,13 +138,14 @@ type Quoted struct {
 	Unit     string          `json:"unit"` // of the amounts
 	Rails    []string        `json:"rails"`
 	Pricing  tool.Pricing    `json:"pricing"`
+	Deal     string          `json:"deal,omitempty"` // that sets the price
 }
 
 func quoted(q *call.Quote, err error) (*Quoted, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Quoted{Tool: q.Tool, Provider: q.Provider, Ceiling: q.Ceiling, Unit: "sat", Rails: q.Rails, Pricing: q.Pricing}, nil
+	return &Quoted{Tool: q.Tool, Provider: q.Provider, Ceiling: q.Ceiling, Unit: "sat", Rails: q.Rails, Pricing: q.Pricing, Deal: q.Deal}, nil
 }
 
 // Quote says what a call would cost. It reads none of the session's input.
