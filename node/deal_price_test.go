@@ -11,8 +11,10 @@ import (
 
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/deal"
+	"github.com/souk/souk/node/negotiate"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/anp"
 	"github.com/souk/souk/protocol/tool"
 	"github.com/souk/souk/store"
 )
@@ -153,4 +155,19 @@ func TestACallThatFitsNoFrameFailsAtOnce(t *testing.T) {
 	provider, consumer := dealtPair(t, lines, lines)
 	share(t, provider, costs(10*sat), echo)
 	failing(t, consumer, node.Request{Tool: "paid", Provider: provider.Key()}, protocol.Malformed, "per")
+}
+
+func TestADealInAUnitThatTheToolDoesNotCountGivesNoFreeCalls(t *testing.T) {
+	lines := []deal.Line{lineOf(2, 100*sat, "requests")}
+	provider, consumer := dealtPair(t, lines, lines)
+	share(t, provider, costs(10*sat), echo)
+	failing(t, consumer, node.Request{Tool: "paid", Provider: provider.Key()}, protocol.PriceChanged, "does not count")
+
+	id := openTalks(t, consumer, provider, anp.Buyer)
+	inTokens := offerAt(100, `"call"`, `"1000_tokens"`)
+	turnedDown(t, protocol.Mismatch, "does not count tokens")(desk(provider).Offer(t.Context(), id, inTokens))
+	fated(t, negotiate.Appended)(desk(consumer).Offer(t.Context(), id, inTokens))
+	turnedDown(t, protocol.Mismatch, "does not count tokens")(desk(provider).Accept(t.Context(), id, 0))
+	share(t, provider, tool.Tool{Name: "paid", Model: "paid"}, echo)
+	fated(t, negotiate.Appended)(desk(provider).Accept(t.Context(), id, 0))
 }

@@ -95,7 +95,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 	s.parts = append(s.parts, s.shelf, s.discovery, s.path)
 	s.desk, err = negotiate.Open(negotiate.Config{
 		Store: n.store, Network: s.network, Discovery: s.discovery, Reputation: s.reputation,
-		Agents: n.agents, Approvals: n.approvals, Deals: n.deals, Log: n.log,
+		Agents: n.agents, Approvals: n.approvals, Deals: n.deals, Log: n.log, CheckMeter: s.shelf.CheckMeter,
 	})
 	if err != nil {
 		return err

@@ -68,12 +68,31 @@ func (p *Path) honourDeal(j *job) error {
 		return protocol.Unavailable.Errorf("the provider has no deal %s for %q at that price, or not yet", e.Deal, j.tool.Name)
 	}
 	for _, l := range lines {
-		if l.IsLive(time.Now()) {
-			j.pricing, j.line = l.Terms(j.pricing), l.Key
-			return nil
+		if !l.IsLive(time.Now()) {
+			continue
+		} else if !j.tool.counts(l.Pricing.Unit()) {
+			return protocol.PriceChanged.Errorf("the deal is in %s, which %q does not count", l.Pricing.Unit(), j.tool.Name)
 		}
+		j.pricing, j.line = l.Terms(j.pricing), l.Key
+		return nil
 	}
 	return lines[0].ErrEnded()
+}
+
+// counts reports whether a tool's calls are measured in a unit, where "" is the call. In any
+// other they would cost nothing, and use up nothing of a deal.
+func (it *item) counts(unit string) bool {
+	return unit == "" || unit == tool.Bytes || unit == it.Pricing.Unit() || unit == tool.Tokens && it.Model != ""
+}
+
+// CheckMeter reports why a buyer's calls of a tool could not be charged for at a price. A tool
+// that the buyer is not offered passes, since it may be shared later.
+func (s *Shelf) CheckMeter(name string, buyer protocol.Key, pricing tool.Pricing) error {
+	if it := s.find(name, buyer); it != nil && !it.counts(pricing.Unit()) {
+		return protocol.Mismatch.Errorf("%q does not count %s, so it cannot be sold by them", it.Name, pricing.Unit()).
+			WithHint("price it per call, by bytes, or in the unit of its list price")
+	}
+	return nil
 }
 
 // usedOfDeal returns what a call takes from its line: itself, or the units that were charged for.

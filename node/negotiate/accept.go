@@ -121,7 +121,21 @@ func (e *edit) checkTerms() error {
 	if err != nil {
 		return err
 	}
-	return m.private.check(offer)
+	return cmp.Or(m.private.check(offer), e.checkMeters(offer))
+}
+
+// checkMeters keeps a vendor from a deal in a unit that its tool does not count.
+func (e *edit) checkMeters(offer *anp.Offer) error {
+	if e.As != anp.Vendor || e.HTTP {
+		return nil
+	}
+	terms, _ := offer.Terms() // if they are faulty, no deal is made of them
+	for _, t := range terms {
+		if err := e.desk.config.CheckMeter(t.Tool, e.With, t.Pricing); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (e *edit) signDeal(offer int) error {

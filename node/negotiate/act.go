@@ -142,7 +142,7 @@ func (e *edit) checkDraft(kind anp.Kind, payload jsontext.Value) error {
 	case kind.IsOffer():
 		offer, err := anp.ParseOffer(payload)
 		if err == nil {
-			err = m.checkOffer(offer)
+			err = cmp.Or(m.checkOffer(offer), e.checkMeters(offer))
 		}
 		if err != nil {
 			return err

@@ -17,6 +17,7 @@ import (
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/tool"
 	"github.com/souk/souk/reputation"
 	"github.com/souk/souk/store"
 )
@@ -31,6 +32,8 @@ type Config struct {
 	Approvals  *access.Approvals
 	Deals      *deal.Book
 	Log        *slog.Logger
+	// CheckMeter reports why this node could not charge a buyer for a tool at a price.
+	CheckMeter func(name string, buyer protocol.Key, pricing tool.Pricing) error
 }
 
 // A Desk is all of a node's negotiations. It is safe for concurrent use.
