@@ -129,6 +129,9 @@ func TestAMeteredDealCountsUnits(t *testing.T) {
 	wantLeft(t, 16, provider, consumer)
 	request.Data = []byte(strings.Repeat("x", 16))
 	failing(t, consumer, request, protocol.TooLarge, "16 bytes")
+	if _, err := consumer.Call(t.Context(), request); !strings.Contains(protocol.ProblemOf(err).Hint, "souk deals waive agreed") {
+		t.Fatalf("the refusal does not point to the deal: %+v", protocol.ProblemOf(err))
+	}
 	check(t, consumer.Deals().Waive("agreed"))
 	if r := call(t, consumer, request).Receipt; r.Amount != "10" {
 		t.Fatalf("got %+v", r.ReceiptBody)

@@ -138,7 +138,9 @@ func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure e
 		if err := p.useDeal(e, &to); err != nil {
 			return nil, err
 		}
-		result, again, failure = p.attempt(ctx, e, to)
+		if result, again, failure = p.attempt(ctx, e, to); result == nil {
+			failure = blameDeal(to, failure)
+		}
 	}
 	return result, failure
 }

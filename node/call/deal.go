@@ -2,6 +2,7 @@ package call
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -52,6 +53,15 @@ func (p *Path) useDeal(e *errand, to *target) error {
 func (p *Path) endDeal(e *errand, to target, refusal error) (again bool) {
 	e.dealEnded = protocol.ProblemOf(refusal)
 	return e.unbind() && p.Deals.Close(to.Line) == nil
+}
+
+// blameDeal says of a refusal that would come again for as long as a deal lasts how to be rid of it.
+func blameDeal(to target, refusal error) error {
+	if to.Deal == "" || !errors.Is(refusal, protocol.TooLarge) && !errors.Is(refusal, protocol.PriceChanged) {
+		return refusal
+	}
+	return protocol.ProblemOf(refusal).
+		WithHint("a deal sets this call's terms: `souk deals` shows what is left, and `souk deals waive %s` gives that up for the list price", to.Deal)
 }
 
 // honourDeal gives a job the terms of the deal that its envelope names.
