@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -41,6 +42,10 @@ func (t Terms) Check(counter bool) error {
 
 func (t Terms) isWhole() bool { return t.Tool != "" && t.Quantity != nil && t.Price != "" }
 
+func (t Terms) isFor(l anp.Line) bool {
+	return tool.Fold(strings.TrimSpace(l.SKU)) == tool.Fold(t.Tool)
+}
+
 // apply returns the offer that the terms make of an earlier one, or of nothing.
 func (t Terms) apply(before *anp.Offer) (*anp.Offer, error) {
 	o := anp.Offer{Currency: anp.Sat, TermMonths: 1, Notes: t.Note}
@@ -56,12 +61,17 @@ func (t Terms) apply(before *anp.Offer) (*anp.Offer, error) {
 	o.ExpiresAt = time.Now().Add(stands).UTC().Format(time.RFC3339)
 	if t.Months != nil {
 		o.TermMonths = *t.Months
+		for i, l := range o.Lines { // a line's own term would override it
+			if t.Tool == "" || t.isFor(l) {
+				o.Lines[i].TermMonths = 0
+			}
+		}
 	}
 	if t.Tool == "" && t.Quantity == nil && t.Price == "" && t.Per == "" {
 		return &o, nil
 	}
 	at := slices.IndexFunc(o.Lines, func(l anp.Line) bool {
-		return t.Tool == "" && len(o.Lines) == 1 || t.Tool != "" && tool.Fold(l.SKU) == tool.Fold(t.Tool)
+		return t.Tool == "" && len(o.Lines) == 1 || t.Tool != "" && t.isFor(l)
 	})
 	if at < 0 {
 		if before != nil && !t.isWhole() {
