@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"testing"
+	"time"
 
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/access"
@@ -108,4 +109,23 @@ func TestAgentsNegotiateThroughTheApprovalQueue(t *testing.T) {
 	if now, err := shopper.Wait(over, s.ID, 6); err != context.Canceled || now.Deal == "" {
 		t.Errorf("a wait with no news gave %+v, %v", now, err)
 	}
+}
+
+func TestAnExpiredOfferIsShownSoAndNoAgentSendsOne(t *testing.T) {
+	ctx, appended := t.Context(), fated(t, negotiate.Appended)
+	vendor, buyer := pair(t)
+	id := openTalks(t, buyer, vendor, anp.Buyer)
+	for when, expired := range map[string]bool{"2001-01-01T00:00:00Z": true, "0001-01-01T00:00:00Z": true, "9999-12-31T23:59:59Z": false} {
+		if s := appended(desk(buyer).Offer(ctx, id, offerAt(1, "2999-01-01T00:00:00Z", when))).Session; s.Expired != expired {
+			t.Errorf("an offer until %s gives %+v", when, s)
+		}
+	}
+	seller := negotiatorOf(t, vendor, "seller", access.Grants{Negotiations: true})
+	turnedDown(t, protocol.Expired, "expired")(seller.Offer(ctx, id, offerAt(1, "2999", "2001")))
+
+	// One that expires while it waits for the operator.
+	soon := time.Now().Add(time.Second)
+	asked := fated(t, negotiate.Waiting)(seller.Offer(ctx, id, offerAt(1, "2999-01-01T00:00:00Z", anp.FormatTime(soon))))
+	awaitThat(t, "the offer expires", func() bool { return time.Now().After(soon) })
+	turnedDown(t, protocol.Expired, "expired")(vendor.Approvals().Approve(ctx, asked.Approval))
 }

@@ -162,6 +162,8 @@ func shortID(id string) string { return id[:min(len(id), 8)] }
 func briefly(n api.Negotiation) string {
 	words := string(n.Status)
 	switch {
+	case n.Expired && n.Status != negotiate.Broken:
+		words = "the offer has expired"
 	case n.Status == negotiate.Accepted && n.AcceptedBy == n.As:
 		words = "signed by you"
 	case n.Status == negotiate.Accepted:
@@ -188,6 +190,8 @@ func standingOf(n api.Negotiation) string {
 		words = "Both sides have signed the deal " + n.Deal + ". `souk deals` shows what remains of it."
 	case n.Status == negotiate.Closed:
 		words = "It is closed, with no deal."
+	case n.Expired:
+		words = fmt.Sprintf("The offer in event %d has expired, and can no longer be signed for.", n.Offer)
 	case n.Status == negotiate.Accepted && n.AcceptedBy == n.As:
 		words = "You have signed the deal. It binds once the other side signs too."
 	case n.Status == negotiate.Accepted:

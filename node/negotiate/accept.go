@@ -111,17 +111,24 @@ func (e *edit) checkTerms() error {
 	if err != nil {
 		return err
 	}
-	offer, err := anp.ParseOffer(event.Payload)
+	offer, err := freshOffer(event.Payload)
 	if err != nil {
 		return err
-	} else if offer.Expired(time.Now()) {
-		return protocol.Expired.Errorf("the offer expired at %s", offer.ExpiresAt)
 	}
 	m, err := e.mandate()
 	if err != nil {
 		return err
 	}
 	return cmp.Or(m.private.check(offer), e.checkMeters(offer))
+}
+
+// freshOffer reads an offer that has not expired.
+func freshOffer(payload jsontext.Value) (*anp.Offer, error) {
+	offer, err := anp.ParseOffer(payload)
+	if err == nil && offer.Expired(time.Now()) {
+		return nil, protocol.Expired.Errorf("the offer expired at %s", offer.ExpiresAt)
+	}
+	return offer, err
 }
 
 // checkMeters keeps a vendor from a deal in a unit that its tool does not count.

@@ -66,6 +66,9 @@ func (n *Negotiator) propose(ctx context.Context, id string, kind anp.Kind, file
 	if n.agent == nil {
 		return n.desk.send(ctx, s.ID, kind, offer, nil)
 	}
+	if _, err := freshOffer(payload); err != nil {
+		return nil, err
+	}
 	return n.ask(ctx, s.ID, ApproveOffer, func(e *edit) (*Proposal, error) {
 		p := &Proposal{Kind: kind, Offer: payload}
 		if kind == anp.KindCounter {

@@ -99,6 +99,9 @@ func (d *Desk) decide(ctx context.Context, a access.Approval, approved bool) (er
 		_, err = d.accept(ctx, s.ID, func(e *edit) error { return e.signDeal(p.Answers) })
 		return err
 	}
+	if _, err := freshOffer(p.Offer); err != nil { // it would only end the offer that stands
+		return protocol.ProblemOf(err).WithHint("deny it, and have the agent make another")
+	}
 	_, err = d.send(ctx, s.ID, p.Kind, p.Offer, func(e *edit) error {
 		if p.Answers != 0 && p.Answers != e.Table.OfferSeq {
 			return protocol.Conflict.Errorf("the counter answers event %d, and event %d has superseded that", p.Answers, e.Table.OfferSeq).

@@ -12,7 +12,10 @@ import (
 	"github.com/souk/souk/store"
 )
 
-const maxTrouble = 400 // characters
+const (
+	maxTrouble = 400          // characters
+	lastSecond = 253402300799 // of the year 9999, past which a time cannot be stored
+)
 
 func (d *Desk) sign(kind anp.Kind, payload any) (*draft, error) {
 	signed, err := anp.NewDraft(d.signer, kind, payload)
@@ -69,6 +72,14 @@ func (e *edit) keep(chain anp.Chain, event *anp.Event) error {
 		e.Moved = event.Seq
 		e.Table.Note(event)
 		e.dropAcceptance()
+	}
+	if event.Kind.IsOffer() {
+		offer, err := anp.ParseOffer(event.Payload)
+		if err != nil {
+			return err
+		}
+		expires, _ := anp.ParseTime(offer.ExpiresAt) // ParseOffer has read it
+		e.Expires = time.Unix(min(max(expires.Unix(), 0), lastSecond), 0).UTC()
 	}
 	if event.Kind == anp.KindClose {
 		e.withdraw(ApproveOffer)

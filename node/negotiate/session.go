@@ -46,7 +46,8 @@ type session struct {
 	// What the log comes to.
 	anp.Chain `json:"chain"`
 	Table     anp.Table `json:"table"`
-	Moved     int       `json:"moved"` // the last event that was no message
+	Expires   time.Time `json:"expires,omitzero"` // of the latest offer
+	Moved     int       `json:"moved"`            // the last event that was no message
 	Bytes     int64     `json:"bytes"`
 	Party     string    `json:"party"`
 	Spoke     bool      `json:"spoke,omitzero"` // this side has done more than declare its mandate
@@ -93,6 +94,7 @@ func (s *session) view() Session {
 	}
 	if s.hasOffer() {
 		v.Offer, v.OfferBy = s.Table.OfferSeq, s.Table.OfferBy
+		v.Expired = s.Deal == "" && !s.Expires.IsZero() && !time.Now().Before(s.Expires)
 	}
 	if !s.Host {
 		v.Unsent = s.Drafted - s.Sent

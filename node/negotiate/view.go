@@ -72,6 +72,7 @@ type Session struct {
 
 	Offer      int       `json:"offer,omitzero"` // the event with the offer that stands, if one does
 	OfferBy    anp.Actor `json:"offer_by,omitempty"`
+	Expired    bool      `json:"expired,omitzero"`      // it is too late to sign for that offer
 	AcceptedBy anp.Actor `json:"accepted_by,omitempty"` // who signed first
 	Deal       string    `json:"deal,omitempty"`        // its id, once both have signed
 	Trouble    string    `json:"trouble,omitempty"`     // why it is broken, or an acceptance was refused
