@@ -222,3 +222,20 @@ func TestWhoMayOpenANegotiation(t *testing.T) {
 	check(t, host.Reputation().Block(opener.Key()))
 	turnedDown(t, protocol.Forbidden, "does not negotiate")(open())
 }
+
+func TestANegotiationWhoseDealHasArrivedIsForgottenThoughTheOtherSideIsGone(t *testing.T) {
+	ctx, appended := t.Context(), fated(t, negotiate.Appended)
+	vendor, buyer := pair(t)
+	agreed, halfSigned := openTalks(t, buyer, vendor, anp.Buyer), openTalks(t, buyer, vendor, anp.Buyer)
+	for _, id := range []string{agreed, halfSigned} {
+		appended(desk(vendor).Offer(ctx, id, offerAt(1)))
+		appended(desk(buyer).Accept(ctx, id, 0))
+	}
+	appended(desk(vendor).Accept(ctx, agreed, 0))
+	check(t, vendor.Close())
+	for _, id := range []string{agreed, halfSigned} {
+		fated(t, negotiate.Queued)(desk(buyer).Close(ctx, id, ""))
+	}
+	turnedDown(t, protocol.Conflict, "yet to reach")(nil, buyer.Negotiations().Forget(ctx, halfSigned))
+	check(t, buyer.Negotiations().Forget(ctx, agreed))
+}

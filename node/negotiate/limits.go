@@ -103,7 +103,12 @@ func (d *Desk) Forget(ctx context.Context, id string) error {
 		return err
 	}
 	// A close that cannot be delivered must not keep a session for good, but a deal must arrive.
-	return d.forget(ctx, s.ID, func(s *session) bool { return s.Broken || !s.isLive() && !(s.Signed && s.isDue()) })
+	return d.forget(ctx, s.ID, func(s *session) bool { return s.Broken || !s.isLive() && !s.isDealInTransit() })
+}
+
+// isDealInTransit reports whether one side may hold a deal that the other has yet to get.
+func (s *session) isDealInTransit() bool {
+	return s.Signed && s.isDue() && (s.Deal == "" || s.DealDue || !s.Got.IsZero())
 }
 
 func (d *Desk) forget(ctx context.Context, id string, may func(*session) bool) error {
