@@ -115,7 +115,8 @@ func (s *session) isDue() bool {
 	case s.Broken:
 		return false
 	case s.Host:
-		return !s.HTTP && (s.TheirSeq < s.Seq || s.DealDue)
+		// Until the host speaks it has no news, and does not look for an opener that has gone.
+		return !s.HTTP && (s.Spoke && s.TheirSeq < s.Seq || s.DealDue)
 	}
 	return s.Sent < s.Drafted || !s.HTTP && (s.Told < s.Seq || s.DealDue || !s.Got.IsZero())
 }
