@@ -129,3 +129,16 @@ func TestAnExpiredOfferIsShownSoAndNoAgentSendsOne(t *testing.T) {
 	awaitThat(t, "the offer expires", func() bool { return time.Now().After(soon) })
 	turnedDown(t, protocol.Expired, "expired")(vendor.Approvals().Approve(ctx, asked.Approval))
 }
+
+func TestOneAgentCannotUseUpTheNodesNegotiations(t *testing.T) {
+	vendor, buyer := pair(t)
+	openTalks(t, buyer, vendor, anp.Buyer)
+	eager, opening := negotiatorOf(t, buyer, "eager", access.Grants{}), negotiate.Opening{With: vendor.Key()}
+	for range 32 {
+		_, err := eager.Open(t.Context(), opening)
+		check(t, err)
+	}
+	turnedDown(t, protocol.Limit, "one agent")(eager.Open(t.Context(), opening))
+	_, err := negotiatorOf(t, buyer, "other", access.Grants{}).Open(t.Context(), opening)
+	check(t, err)
+}

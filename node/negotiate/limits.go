@@ -33,6 +33,7 @@ type quota struct {
 
 var quotas = []quota{
 	{"one key", 64, 1024, 64 << 20, func(s, other *session) bool { return other.With == s.With && other.Host }, true},
+	{"one agent", 32, 512, 64 << 20, func(s, other *session) bool { return s.AgentID != "" && other.AgentID == s.AgentID }, false},
 	{"all strangers", 256, 1024, 128 << 20, func(s, other *session) bool { return s.Stranger && other.Stranger }, true},
 	{"all parties", 1024, 8192, 1 << 30, func(_, _ *session) bool { return true }, false},
 }
