@@ -118,6 +118,9 @@ func readFrom(record *negotiate.Record, after int) (_ *read, err error) {
 	out := &read{Session: shownSession(record.Session), Unsent: record.Drafts, Stale: ShownText(record.Stale)}
 	for i, d := range out.Unsent {
 		out.Unsent[i].Refusal = ShownText(d.Refusal)
+		if out.Unsent[i].Payload, err = shownJSON(d.Payload); err != nil { // a counter keeps the other side's texts
+			return nil, err
+		}
 	}
 	events := record.Log.Events
 	after = min(after, len(events))
