@@ -147,6 +147,9 @@ func (t Terms) write(ctx context.Context, n *negotiate.Negotiator, session strin
 		}
 	}
 	offer, err := t.apply(latest)
+	if err == nil && (latest == nil || latest.CheckAgreeable() == nil) { // any fault is then the terms'
+		err = offer.CheckAgreeable()
+	}
 	if err != nil {
 		return nil, err
 	}
