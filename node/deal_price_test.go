@@ -174,3 +174,19 @@ func TestADealInAUnitThatTheToolDoesNotCountGivesNoFreeCalls(t *testing.T) {
 	share(t, provider, tool.Tool{Name: "paid", Model: "paid"}, echo)
 	fated(t, negotiate.Appended)(desk(provider).Accept(t.Context(), id, 0))
 }
+
+func TestABareNameGoesToTheVendorOfADeal(t *testing.T) {
+	lines := []deal.Line{lineOf(1, 2*sat, "")}
+	vendor, consumer := dealtPair(t, lines, lines)
+	usual := start(t, node.Config{}, consumer)
+	trust(t, consumer, usual)
+	share(t, usual, costs(0), echo)
+	for _, want := range []*node.Node{usual, vendor} {
+		result, err := consumer.Call(t.Context(), node.Request{Tool: "paid"})
+		if check(t, err); result.Receipt.Provider != want.Key() {
+			t.Fatalf("the call went to %s", result.Receipt.Provider)
+		}
+		share(t, vendor, costs(10*sat), echo)
+	}
+	wantLeft(t, 0, vendor, consumer)
+}

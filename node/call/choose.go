@@ -70,12 +70,23 @@ func errBlocked(key protocol.Key) error {
 	return protocol.Forbidden.Errorf("%s is blocked", key.Short()).WithHint("`souk unblock` lifts that")
 }
 
-// chooseByName gives a bare name to the provider that had it last, or else to the
+// chooseByName gives a bare name to the vendor of a deal, to the provider that had it last, or else to the
 // best of those that may have it. Otherwise whoever squats a name would get the call.
 func (p *Path) chooseByName(ctx context.Context, e *errand) (discovery.Listing, error) {
 	before, err := p.choices.of(p.Store, e.Tool)
 	if err != nil {
 		return discovery.Listing{}, err
+	}
+	vendors, err := p.Deals.Vendors(e.Tool)
+	if err != nil {
+		return discovery.Listing{}, err
+	}
+	for _, vendor := range vendors { // the operator signed for them
+		if (e.Anyone || p.knows(vendor)) && !slices.Contains(e.passed, vendor) && !p.Reputation.Shuns(vendor) {
+			if listing, err := p.askUsual(ctx, vendor, e.Tool); err == nil && p.Allows(e.agent, listing) {
+				return listing, nil
+			}
+		}
 	}
 	may := func(l discovery.Listing) bool {
 		return !slices.Contains(e.passed, l.Provider) && p.Allows(e.agent, l) && (e.Anyone || p.mayTakeName(l.Provider, before))

@@ -1,6 +1,7 @@
 package deal
 
 import (
+	"slices"
 	"time"
 
 	"github.com/souk/souk/protocol"
@@ -21,6 +22,20 @@ func (b *Book) Lines(role store.Role, with protocol.Key, name string) (open []*L
 		}
 	}
 	return open, nil
+}
+
+// Vendors returns, in order of key, those from whom the node has bought a tool by a line that is live.
+func (b *Book) Vendors(name string) (vendors []protocol.Key, _ error) {
+	for with := range b.sells.Range {
+		lines, err := b.Lines(store.Consumer, with.(protocol.Key), name)
+		if err != nil {
+			return nil, err
+		} else if slices.ContainsFunc(lines, func(l *Line) bool { return l.IsLive(time.Now()) }) {
+			vendors = append(vendors, with.(protocol.Key))
+		}
+	}
+	slices.SortFunc(vendors, protocol.Key.Compare)
+	return vendors, nil
 }
 
 // Terms returns the pricing of the next call on a line, of a tool that is listed so. A metered

@@ -63,6 +63,7 @@ type Status struct {
 type Book struct {
 	store *store.Store
 	peers sync.Map // the keys that may have a deal, so that others' calls read nothing
+	sells sync.Map // those of them that may sell to this node
 
 	holding sync.Mutex
 	held    map[string]int64 // by a line's key
@@ -75,9 +76,15 @@ func Open(st *store.Store) (*Book, error) {
 		if err != nil {
 			return nil, fmt.Errorf("load the deals: %w", err)
 		}
-		b.peers.Store(d.With, true)
+		b.note(d)
 	}
 	return b, nil
+}
+
+func (b *Book) note(d *Deal) {
+	if b.peers.Store(d.With, true); d.Role == store.Consumer {
+		b.sells.Store(d.With, true)
+	}
 }
 
 func linesOf(role store.Role, with protocol.Key, name string) string {
@@ -93,7 +100,7 @@ func (b *Book) Add(tx *store.Tx, d Deal, lines []Line) error {
 	if err != nil {
 		return err
 	}
-	b.peers.Store(d.With, true)
+	b.note(&d)
 	for i, l := range lines {
 		// A tool's lines are used in order of key: the newest deal's first, and those as they were offered.
 		l.Deal, l.Key = d.ID, linesOf(d.Role, d.With, l.Tool)+store.Number(protocol.MaxInteger-number)+store.Number(int64(i))
