@@ -18,9 +18,11 @@ var layers = [][]string{
 	{"internal/doctor", "internal/backup"},
 	{"internal/config"},
 	{"node", "internal/textfile", "internal/chatlimit"},
-	{"node/call", "node/negotiate"},
+	{"node/hub"},
+	{"node/mail", "node/task", "node/negotiate"},
+	{"node/call"},
 	{"discovery", "reputation", "node/replica", "node/access", "node/pay", "node/deal"},
-	{"node/network"},
+	{"node/network", "node/replay"},
 	{"store"},
 	{"protocol", "node/work", "internal/interop"},
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/souk/souk/store"
 )
 
-const noncePrefix = "/negotiate/web/nonce/" // period/hash: nothing
+var nonces = store.Recent{Prefix: "/negotiate/web/nonce/", Life: anp.NonceLife}
 
 // errRefused is the one answer to whatever could tell a prober who is registered, or which
 // sessions and handles exist.
@@ -43,26 +43,12 @@ func (d *Desk) Authenticate(agentID string, request anp.Request) (*Visitor, erro
 	return &Visitor{d, &r}, nil
 }
 
-// spendNonce refuses a nonce that was spent. Nonces are kept by periods of uptime, which no
-// change of the clock hastens, and a period is dropped whole once the next has passed too.
+// spendNonce refuses a nonce that was spent.
 func spendNonce(tx *store.Tx, nonce protocol.Hash, uptime time.Duration) error {
-	now := int64(uptime/anp.NonceLife) + 1
-	period := func(n int64) string { return noncePrefix + store.Number(n) + "/" }
-	for _, n := range []int64{now - 1, now, now + 1} { // a crash sets the uptime back
-		if _, spent, err := tx.Get(period(n) + nonce.String()); err != nil {
-			return err
-		} else if spent {
-			return errRefused()
-		}
+	if _, spent, err := nonces.Get(tx, uptime, nonce.String()); err != nil {
+		return err
+	} else if spent {
+		return errRefused()
 	}
-	for oldest, err := range tx.Scan(store.Range{Prefix: noncePrefix}) {
-		if err != nil {
-			return err
-		} else if n, _, _ := strings.Cut(oldest.Name, "/"); n < store.Number(now-1) {
-			tx.DeletePrefix(noncePrefix + n + "/")
-		}
-		break
-	}
-	tx.Put(period(now)+nonce.String(), nil)
-	return nil
+	return nonces.Put(tx, uptime, nonce.String(), nil)
 }

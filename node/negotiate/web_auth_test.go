@@ -3,6 +3,7 @@ package negotiate
 import (
 	"errors"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,8 +38,10 @@ func TestANonceIsKeptForItsLifeAndThenDropped(t *testing.T) {
 		}
 	}
 	kept := 0
-	for range st.Scan(store.Range{Prefix: noncePrefix}) {
-		kept++
+	for item := range st.Scan(store.Range{Prefix: nonces.Prefix}) {
+		if !strings.HasSuffix(item.Name, "/") {
+			kept++
+		}
 	}
 	if kept > 3 {
 		t.Errorf("%d nonces are kept", kept)
