@@ -12,6 +12,7 @@ import (
 	"github.com/souk/souk/node/negotiate"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/replica"
+	"github.com/souk/souk/node/task"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/member"
 	"github.com/souk/souk/reputation"
@@ -27,6 +28,7 @@ type stay struct {
 	discovery  *discovery.Discovery
 	path       *call.Path
 	desk       *negotiate.Desk
+	tasks      *task.Board
 
 	parts []io.Closer // in the order they were opened
 	close func() error
