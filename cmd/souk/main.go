@@ -74,6 +74,7 @@ See it all happen:  souk demo`,
 		commands []*cobra.Command
 	}{
 		{"Every day:", []*cobra.Command{c.share(), c.invite(), c.join(), c.find(), c.call(), c.rate()}},
+		{"Tasks and messages:", []*cobra.Command{c.task()}},
 		{"Agents and HTTP:", []*cobra.Command{c.agent(), c.mcp(), c.token()}},
 		{"Your node:", append([]*cobra.Command{c.up(), c.down(), c.status(), c.doctor(), c.shares(), c.unshare(), c.logs(), c.config(), c.key()}, c.backupCommands()...)},
 		{"Your network:", []*cobra.Command{c.members(), c.kick(), c.connect(), c.network()}},

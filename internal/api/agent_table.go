@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -17,7 +18,7 @@ import (
 )
 
 // ForAgents is everything that an agent may do.
-var ForAgents = append([]AgentOperation{findTools, callTool, quoteCall, rateCall, getReceipt}, negotiationTools...)
+var ForAgents = slices.Concat([]AgentOperation{findTools, callTool, quoteCall, rateCall, getReceipt}, taskTools, negotiationTools)
 
 // An AgentSession is what an agent's operation runs on.
 type AgentSession struct {
