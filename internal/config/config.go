@@ -42,6 +42,12 @@ type Settings struct {
 	TLSKey    string `toml:"tls_key" json:"tls_key"`
 	ProxiedAs string `toml:"proxied_as" json:"proxied_as"`
 
+	Hub      bool   `toml:"hub" json:"hub"`
+	HubAddr  string `toml:"hub_addr" json:"hub_addr"`
+	HubClear bool   `toml:"hub_clear" json:"hub_clear"`
+	MQTT     string `toml:"mqtt" json:"mqtt"` // may hold a password
+	MQTTCA   string `toml:"mqtt_ca" json:"mqtt_ca"`
+
 	Policy   string   `toml:"policy" json:"policy"`
 	Gateways []string `toml:"gateways" json:"gateways"`
 	// The numbers are pointers, since 0 is not their default.
@@ -69,12 +75,13 @@ func (s Settings) WithDefaults() Settings {
 }
 
 // Check reports the first setting that cannot be right.
-func (s Settings) Check() error { return cmp.Or(s.checkEach(), s.checkTLS()) }
+func (s Settings) Check() error { return cmp.Or(s.checkEach(), s.checkTLS(), s.checkHub()) }
 
 // checkEach checks the settings that can be wrong on their own.
 func (s Settings) checkEach() error {
 	_, err := s.Level()
-	return cmp.Or(err, s.checkReputation(), s.checkAddrs(), s.Node(".").Check())
+	_, badBroker := s.Broker()
+	return cmp.Or(err, badBroker, s.checkReputation(), s.checkAddrs(), s.Node(".").Check())
 }
 
 // Node returns settings that have passed Check as the library takes them.

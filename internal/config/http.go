@@ -35,6 +35,9 @@ func (s Settings) checkAddrs() error {
 			return err
 		}
 	}
+	if _, err := hostOf("hub_addr", s.HubListen()); err != nil {
+		return err
+	}
 	if u, err := url.Parse(s.ProxiedAs); s.ProxiedAs != "" && (err != nil || u.Host == "" || strings.TrimSuffix(s.ProxiedAs, "/") != "https://"+u.Host) {
 		return protocol.Malformed.Errorf("proxied_as is where callers reach the proxy, such as https://tools.example.org, not %.60q", s.ProxiedAs)
 	}

@@ -87,6 +87,12 @@ func (s *Settings) Set(key string, values []string) error {
 			return protocol.Malformed.Errorf("%s takes %s, not %.40q", key, aNumber, values[0])
 		}
 		setting.Set(reflect.ValueOf(&number))
+	case field.Type.Kind() == reflect.Bool:
+		on, err := strconv.ParseBool(values[0])
+		if err != nil {
+			return protocol.Malformed.Errorf("%s takes true or false, not %.40q", key, values[0])
+		}
+		setting.SetBool(on)
 	default:
 		setting.SetString(values[0])
 	}

@@ -117,6 +117,9 @@ func (f *file) check() error {
 	if err := f.checkTLS(); err != nil {
 		return f.at(f.doc.lineOf(isSetting("http")), err)
 	}
+	if err := f.checkHub(); err != nil {
+		return f.at(f.doc.lineOf(isSetting("hub")), err)
+	}
 	return f.Settings.Check()
 }
 

@@ -44,13 +44,14 @@ type Patient struct {
 	Dir      string
 	Config   config.Config // in force
 	Unlisted []string      // why each tool that is not listed is not
+	Hub      *Hub          // nil unless the node is one
 }
 
 // Examine checks a running node. It dials only the node's configured peers, its own
 // announced addresses, and those with whom it has an unfinished payment.
 func Examine(ctx context.Context, p Patient) []Check {
 	s := observe(ctx, p)
-	return []Check{
+	return append([]Check{
 		pass("it runs as process %d", os.Getpid()).named("node"),
 		checkSettings(p.Dir, &p.Config).named("settings"),
 		checkDisk(p.Dir, p.Node.Err()).named("disk"),
@@ -64,7 +65,7 @@ func Examine(ctx context.Context, p Patient) []Check {
 		s.checkRecords().named("records"),
 		checkBackends(p).named("backends"),
 		checkPayments(ctx, p.Node).named("payments"),
-	}
+	}, checkHub(p)...)
 }
 
 func checkBackends(p Patient) Check {

@@ -43,8 +43,8 @@ type server struct {
 	Config
 	feed              *node.Feed
 	issuer            *issuer
-	requests, lookups *gate
-	demands, proofs   *gate
+	requests, lookups *serve.Gate
+	demands, proofs   *serve.Gate
 	turn              chan struct{} // held while a stranger's lookup is worked out
 	negotiations      http.Handler
 }
@@ -54,8 +54,8 @@ func New(config Config) http.Handler {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	s := &server{
 		Config: config, feed: config.Node.Feed(config.Policy), issuer: newIssuer(config.Node.Secret("http token")),
-		requests: newGate(requestLimits), lookups: newGate(lookupLimits), turn: make(chan struct{}, 1),
-		demands: newGate(demandLimits), proofs: newGate(proofLimits),
+		requests: serve.NewGate(requestLimits), lookups: serve.NewGate(lookupLimits), turn: make(chan struct{}, 1),
+		demands: serve.NewGate(demandLimits), proofs: serve.NewGate(proofLimits),
 	}
 	s.negotiations = s.negotiationHost()
 	return s
@@ -110,7 +110,7 @@ func (v *visit) serve() error {
 		return err
 	}
 	if v.stranger {
-		leave, err := v.requests.enter(v.address())
+		leave, err := v.requests.Enter(v.address())
 		if err != nil {
 			return err
 		}
@@ -148,7 +148,7 @@ func (v *visit) serve() error {
 // out one at a time, and no client's pace holds up the next.
 func (v *visit) lookUp(answer func(*visit) (any, error), maxPost int64) (err error) {
 	if v.stranger {
-		leave, err := v.lookups.enter(v.address())
+		leave, err := v.lookups.Enter(v.address())
 		if err != nil {
 			return err
 		}

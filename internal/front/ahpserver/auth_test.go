@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/node/network/networktest"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
@@ -101,10 +102,13 @@ func TestWebPagesCannotReachALocalServer(t *testing.T) {
 
 func TestGate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGate(limits{"jobs", "strangers", bound{1, 2, 1}, bound{1, 3, 2}})
+		g := serve.NewGate(serve.Limits{
+			Name: "jobs", Whose: "strangers",
+			Each: serve.Bound{PerSecond: 1, Burst: 2, AtOnce: 1}, All: serve.Bound{PerSecond: 1, Burst: 3, AtOnce: 2},
+		})
 		enter := func(last byte, limit, whose string) func() {
 			t.Helper()
-			leave, err := g.enter(netip.AddrFrom4([4]byte{192, 0, 2, last}))
+			leave, err := g.Enter(netip.AddrFrom4([4]byte{192, 0, 2, last}))
 			if p := protocol.ProblemOf(err); (p == nil) != (limit == "") || p != nil && (p.Limit != limit || p.RetryAfter != 1 || !strings.Contains(p.Detail, whose)) {
 				t.Fatalf("want %q, got %+v", limit, p)
 			}
@@ -126,7 +130,10 @@ func TestGate(t *testing.T) {
 func TestOnlyStrangersAreHeldToTheLimits(t *testing.T) {
 	n := startNode(t, "open")
 	s := New(Config{Node: n}).(*server) // as behind a proxy
-	s.lookups = newGate(limits{"lookups", "strangers", bound{0, 1, 1}, bound{0, 10, 10}})
+	s.lookups = serve.NewGate(serve.Limits{
+		Name: "lookups", Whose: "strangers",
+		Each: serve.Bound{PerSecond: 0, Burst: 1, AtOnce: 1}, All: serve.Bound{PerSecond: 0, Burst: 10, AtOnce: 10},
+	})
 	for i, test := range []struct {
 		from   string
 		key    protocol.Key

@@ -32,7 +32,7 @@ func (v *visit) readTender() (err error) {
 	if v.tender.Rail, v.tender.Proof = v.Node.Wallet().ProofIn(v.r.Header); v.tender.Rail == nil {
 		return nil
 	}
-	leave, err := v.proofs.enter(v.address())
+	leave, err := v.proofs.Enter(v.address())
 	if err == nil {
 		leave() // the limits on calls say how many may run
 	}
@@ -66,7 +66,7 @@ func (v *visit) demand(cause error, terms ahp.Terms, bill pay.Bill) (err error) 
 		}
 	}
 	if len(wallet.Accepts()) > 0 {
-		leave, err := v.demands.enter(v.address())
+		leave, err := v.demands.Enter(v.address())
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/internal/interop"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
@@ -168,8 +169,8 @@ func TestChangeOutlastsTheMintAndARestart(t *testing.T) {
 }
 
 func TestDemandsAreRateLimited(t *testing.T) {
-	defer func(before limits) { demandLimits = before }(demandLimits)
-	demandLimits.each = bound{0, 2, 2}
+	defer func(before serve.Limits) { demandLimits = before }(demandLimits)
+	demandLimits.Each = serve.Bound{PerSecond: 0, Burst: 2, AtOnce: 2}
 	m := startMarket(t, interop.MintOptions{})
 	var statuses []int
 	for range 3 {

@@ -15,6 +15,11 @@ func CheckLocal(r *http.Request) error {
 	if !protocol.IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
 		return protocol.Forbidden.Errorf("this server answers to a loopback address or localhost, not to %.80q", r.Host)
 	}
+	return CheckSite(r)
+}
+
+// CheckSite refuses a request that a browser sent for another site's page.
+func CheckSite(r *http.Request) error {
 	if origin := r.Header.Get("Origin"); origin != "" {
 		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
 			return protocol.Forbidden.Errorf("this server takes no requests from the pages of %.80q", origin)

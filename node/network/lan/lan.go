@@ -5,6 +5,8 @@
 // TXT record of its peer ID, its network's tag and its addresses. Anyone on the
 // LAN can say anything, so a sighting is only a hint of where to dial. A node
 // that listens on loopback alone opens no socket here.
+//
+// Announce tells the LAN of another server, such as a hub, in the same way.
 package lan
 
 import (
@@ -31,6 +33,8 @@ type Config struct {
 	Found   func(Sighting)          // must not block; may be called from several goroutines
 	Moved   func(lost []netip.Addr) // the machine's own addresses changed
 	Log     *slog.Logger
+
+	offer *Offer // announced in place of a node
 }
 
 // A Sighting is a node that announced itself, with those of its addresses that

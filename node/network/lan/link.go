@@ -15,6 +15,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -32,6 +33,7 @@ type link struct {
 	group                     *net.UDPAddr
 	question, answer, goodbye []byte
 	search, asked             chan struct{}
+	direct                    *rate.Limiter // of answers to one asker alone
 	stop                      context.CancelFunc
 	running                   sync.WaitGroup
 
@@ -42,7 +44,7 @@ type link struct {
 
 func (s *Service) openLink(p place) *link {
 	ctx, stop := context.WithCancel(context.Background())
-	l := &link{place: p, s: s, stop: stop, search: make(chan struct{}, 1), asked: make(chan struct{}, 1)}
+	l := &link{place: p, s: s, stop: stop, search: make(chan struct{}, 1), asked: make(chan struct{}, 1), direct: rate.NewLimiter(20, 100)}
 	if l.err = l.open(); l.err == nil {
 		l.running.Go(l.receive)
 		l.running.Go(func() { l.speak(ctx) })
@@ -50,14 +52,24 @@ func (s *Service) openLink(p place) *link {
 	return l
 }
 
-func (l *link) open() error {
-	self := announcement{AddrInfo: peer.AddrInfo{ID: l.s.cfg.Self, Addrs: l.listen}, network: l.s.cfg.Network}
+// pack makes the packets that the link sends.
+func (l *link) pack() error {
 	var errs [3]error
+	if o := l.s.cfg.offer; o != nil {
+		l.answer, errs[0] = o.pack(l.listen, recordTTL, nil)
+		l.goodbye, errs[1] = o.pack(l.listen, 0, nil)
+		return errors.Join(errs[:]...)
+	}
+	self := announcement{AddrInfo: peer.AddrInfo{ID: l.s.cfg.Self, Addrs: l.listen}, network: l.s.cfg.Network}
 	l.question, errs[0] = packQuestion()
 	l.answer, errs[1] = self.pack()
 	self.leaving = true
 	l.goodbye, errs[2] = self.pack()
-	if err := errors.Join(errs[:]...); err != nil {
+	return errors.Join(errs[:]...)
+}
+
+func (l *link) open() error {
+	if err := l.pack(); err != nil {
 		return err
 	}
 
@@ -140,7 +152,7 @@ func (l *link) send(packets ...[]byte) bool {
 	l.mu.Unlock()
 	err := l.conn.SetWriteDeadline(time.Now().Add(sendGap))
 	for _, p := range packets {
-		if err == nil {
+		if err == nil && p != nil {
 			_, err = l.conn.WriteToUDP(p, l.group)
 		}
 	}
@@ -159,7 +171,7 @@ func (l *link) receive() {
 		}
 		// Windows fails the read of a packet that is too long.
 		if err == nil && l.isLocal(from.Addr()) {
-			l.hear(buf[:n])
+			l.hear(buf[:n], from)
 		}
 	}
 }
@@ -170,11 +182,15 @@ func (l *link) isLocal(from netip.Addr) bool {
 	return from.Zone() == l.Name || l.reaches(from.Unmap())
 }
 
-func (l *link) hear(packet []byte) {
+func (l *link) hear(packet []byte, from netip.AddrPort) {
 	l.mu.Lock()
 	l.unheard = time.Time{}
 	l.mu.Unlock()
 
+	if o := l.s.cfg.offer; o != nil {
+		l.answerFor(o, packet, from)
+		return
+	}
 	switch asks, a := parse(packet); {
 	case asks:
 		signal(l.asked)
