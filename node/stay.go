@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/node/mail"
 	"github.com/souk/souk/node/negotiate"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/replica"
@@ -28,6 +29,7 @@ type stay struct {
 	discovery  *discovery.Discovery
 	path       *call.Path
 	desk       *negotiate.Desk
+	mail       *mail.Office
 	tasks      *task.Board
 
 	parts []io.Closer // in the order they were opened
@@ -54,8 +56,10 @@ func (n *Node) begin(ctx context.Context, prepare func(*stay) error) error {
 	}
 	if err != nil {
 		s.close()
+		return err
 	}
-	return err
+	s.tasks.Start()
+	return nil
 }
 
 func (s *stay) open(ctx context.Context, n *Node) (err error) {
@@ -103,6 +107,17 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 		return err
 	}
 	s.parts = append(s.parts, s.desk)
+	if s.tasks, err = task.Open(task.Config{Path: s.path, Agents: n.agents}); err != nil {
+		return err
+	}
+	s.parts = append(s.parts, s.tasks)
+	s.mail, err = mail.Open(mail.Config{
+		Store: n.store, Network: s.network, Replica: sets, Discovery: s.discovery, Reputation: s.reputation, Log: n.log,
+	})
+	if err != nil {
+		return err
+	}
+	s.parts = append(s.parts, s.mail)
 	return nil
 }
 

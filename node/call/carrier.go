@@ -14,7 +14,7 @@ import (
 // returns. So the two have one signature, and a carrier adds only these errors:
 // Unreachable if nothing was sent, and OutcomeUnknown if the way broke after.
 type carrier interface {
-	carry(ctx context.Context, o *order, result sink) (*outcome, error)
+	carry(ctx context.Context, o *order, result Sink) (*Outcome, error)
 }
 
 // An order is a call on its way.
@@ -25,8 +25,9 @@ type order struct {
 	bodySize    int64  // 0 if it is not known
 	streamed    bool   // the body may keep its reader waiting
 	contentType string
-	unmatched   bool    // no consumer's half of this node's can have sent it
-	tender      *Tender // set if it came by Serve
+	unmatched   bool     // no consumer's half of this node's can have sent it
+	tender      *Tender  // set if it came by Serve
+	stored      *Storage // set if it came by ServeStored
 }
 
 // A source gives a body chunk by chunk. Unlike an io.Reader it can be left
@@ -37,21 +38,21 @@ type source interface {
 	next(ctx context.Context) ([]byte, error)
 }
 
-// A sink takes a result piece by piece. The first piece's head counts.
-type sink interface {
-	send(ctx context.Context, piece []byte, h head) error
-	progress(ctx context.Context, p tool.Progress) error
+// A Sink takes a result piece by piece. The first piece's head counts.
+type Sink interface {
+	Send(ctx context.Context, piece []byte, h Head) error
+	Progress(ctx context.Context, p tool.Progress) error
 }
 
-// A head is what is said of a result before it.
-type head struct {
-	contentType string
-	freshness   tool.Freshness
+// A Head is what is said of a result before it.
+type Head struct {
+	ContentType string         `json:"content_type,omitempty"`
+	Freshness   tool.Freshness `json:"freshness,omitzero"`
 }
 
-// An outcome is how an answered call ends. Nobody has checked it yet.
-type outcome struct {
-	Receipt    jsontext.Value    `json:"receipt"`
-	Settlement jsontext.Value    `json:"settlement"`
+// An Outcome is how an answered call ends. Nobody has checked it yet.
+type Outcome struct {
+	Receipt    jsontext.Value    `json:"receipt,omitzero"`
+	Settlement jsontext.Value    `json:"settlement,omitzero"`
 	Problem    *protocol.Problem `json:"problem,omitzero"` // set if the tool failed
 }

@@ -208,9 +208,13 @@ func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, deliv
 
 	started := time.Now()
 	got := newDownload(e.Request)
-	timed, cancel := context.WithTimeout(ctx, to.patience())
-	defer cancel()
-	done, err := p.carrierTo(to).carry(timed, o, got)
+	timed := ctx
+	if !e.Stored {
+		var cancel context.CancelFunc
+		timed, cancel = context.WithTimeout(ctx, to.patience())
+		defer cancel()
+	}
+	done, err := p.carrierTo(e, to).carry(timed, o, got)
 	var result *Result
 	switch {
 	case err == nil:
@@ -223,14 +227,17 @@ func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, deliv
 	case timed.Err() != nil:
 		err = protocol.OutcomeUnknown.Errorf("%s did not answer in %v", to.Provider.Short(), to.patience())
 	}
-	if result != nil || !e.byURL() { // a server may claim any key, until it signs
+	// A server may claim any key, until it signs. And how long a stored call took says nothing.
+	if (result != nil || !e.byURL()) && (!e.Stored || errors.Is(err, protocol.Mismatch)) {
 		p.observe(to.Provider, err, time.Since(started))
 	}
 	return result, got.delivered(), err
 }
 
-func (p *Path) carrierTo(to target) carrier {
-	if to.site != nil {
+func (p *Path) carrierTo(e *errand, to target) carrier {
+	if e.Via != nil {
+		return foreign{e.Via}
+	} else if to.site != nil {
 		return to.site
 	} else if to.Provider == p.self {
 		return p.local

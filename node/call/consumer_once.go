@@ -19,6 +19,7 @@ type sent struct {
 	Data   protocol.Hash `json:"data,omitzero"` // of the body, unless it was streamed
 	Nonce  string        `json:"nonce"`
 	Target target        `json:"target"`
+	Time   int64         `json:"time,omitzero"` // of a stored call's first envelope
 }
 
 const sentPrefix = "sent/"
@@ -46,6 +47,9 @@ func (p *Path) recall(ctx context.Context, e *errand) (_ *onceOnly, err error) {
 		id = append(id, e.agent.Token) // ids are per caller, and a name may pass to another
 	}
 	once := &onceOnly{path: p, key: sentPrefix + protocol.Derive("call id", id...).String(), head: sum(hash)}
+	if e.Stored {
+		once.key = storedKey(e.ID)
+	}
 	if e.Data != nil {
 		once.data = protocol.HashOf(e.Data)
 	}
@@ -53,7 +57,8 @@ func (p *Path) recall(ctx context.Context, e *errand) (_ *onceOnly, err error) {
 		return nil, err
 	}
 	once.memo, err = loadMemo[sent](p.Store, once.key)
-	if once.settled = once.memo != nil; once.settled {
+	if once.memo != nil {
+		once.settled = !e.Stored // whose provider refuses it only if it has never started
 		before := once.memo.Value
 		otherData := before.Data != once.data && !before.Data.IsZero() && !once.data.IsZero()
 		if before.Head != once.head || otherData || !e.Provider.IsZero() && e.Provider != before.Target.Provider {
@@ -94,13 +99,17 @@ func (e *errand) bind(to target, envelope *ahp.Envelope, paid bool) error {
 	o, m := e.once, e.once.memo
 	if m == nil {
 		m = &memo[sent]{Expires: o.path.expiryAfter(onceMemory), Value: sent{Head: o.head, Data: o.data, Nonce: envelope.Nonce, Target: to}}
+		if e.Stored {
+			m.Expires, m.Value.Time = untilReleased, envelope.Time
+		}
 	}
+	envelope.Time = cmp.Or(m.Value.Time, envelope.Time)
 	envelope.Nonce, envelope.Once = m.Value.Nonce, e.ID != ""
 	if o.memo != nil && !paid {
 		return nil
 	}
 	var bought *purchase
-	err := o.path.Store.Update(func(tx *store.Tx) (err error) {
+	err := o.path.updater(e.Stored, to.Provider)(func(tx *store.Tx) (err error) {
 		if paid {
 			bought, err = o.path.buy(tx, e, to, envelope)
 		}

@@ -17,7 +17,7 @@ import (
 type download struct {
 	output io.Writer
 	data   []byte
-	head
+	Head
 	progressed func(tool.Progress) // may be nil
 	hash       hash.Hash
 	size       int64
@@ -29,10 +29,10 @@ func newDownload(r *Request) *download {
 
 // result joins what was received to its papers.
 func (d *download) result(receipt *ahp.Receipt, settlement *ahp.Settlement) *Result {
-	return &Result{Data: d.data, ContentType: d.contentType, Freshness: d.freshness, Receipt: receipt, Settlement: settlement}
+	return &Result{Data: d.data, ContentType: d.ContentType, Freshness: d.Freshness, Receipt: receipt, Settlement: settlement}
 }
 
-func (d *download) progress(_ context.Context, p tool.Progress) error {
+func (d *download) Progress(_ context.Context, p tool.Progress) error {
 	if d.progressed != nil {
 		p.Message = protocol.Printable(p.Message, tool.MaxProgressMessage)
 		d.progressed(p)
@@ -43,14 +43,14 @@ func (d *download) progress(_ context.Context, p tool.Progress) error {
 // delivered reports whether the caller has had any of the result.
 func (d *download) delivered() bool { return d.output != nil && d.size > 0 }
 
-func (d *download) send(ctx context.Context, piece []byte, h head) error {
+func (d *download) Send(ctx context.Context, piece []byte, h Head) error {
 	if d.size == 0 {
-		d.head = h
-		if typed, ok := d.output.(interface{ SetContentType(string) }); ok && h.contentType != "" {
-			typed.SetContentType(h.contentType)
+		d.Head = h
+		if typed, ok := d.output.(interface{ SetContentType(string) }); ok && h.ContentType != "" {
+			typed.SetContentType(h.ContentType)
 		}
 		if dated, ok := d.output.(interface{ SetFreshness(tool.Freshness) }); ok {
-			dated.SetFreshness(h.freshness)
+			dated.SetFreshness(h.Freshness)
 		}
 	}
 	d.size += int64(len(piece))

@@ -18,7 +18,7 @@ import (
 // A finding is a provider's last word on a call: its papers, or else that it cost nothing
 // and will not run.
 type finding struct {
-	Outcome *outcome `json:"outcome,omitzero"`
+	Outcome *Outcome `json:"outcome,omitzero"`
 	Started bool     `json:"started,omitzero"`
 }
 
@@ -85,6 +85,9 @@ func (p *Path) Inquire(ctx context.Context) (failures error) {
 func (p *Path) inquireAfter(ctx context.Context, b *purchase) error {
 	if _, open, err := p.Store.Get(purchasePrefix + string(b.ID)); !open {
 		return err
+	}
+	if stored, err := p.isStored(b.Turn); stored || err != nil {
+		return err // it may be waiting in its provider's queue, where asking would void it
 	}
 	reply, err := p.ask(ctx, b.Target.Provider, &question{Nonce: b.Nonce})
 	if err != nil {

@@ -155,13 +155,13 @@ func (b *requestBody) drain(ctx context.Context, deadline time.Time) error {
 // A resultWriter is a handler's tool.Writer.
 type resultWriter struct {
 	ctx    context.Context // the handler's
-	sink   sink
+	sink   Sink
 	maxOut int64
 	inputs citations
 
 	mu     sync.Mutex
 	closed bool
-	head
+	Head
 	usage ahp.Usage // the tool's own measure, if it has a unit
 	err   error     // why a Write failed
 	hash  hash.Hash
@@ -170,7 +170,7 @@ type resultWriter struct {
 	pieces int64 // that it was written in
 }
 
-func (w *resultWriter) init(to sink, maxOut int64) {
+func (w *resultWriter) init(to Sink, maxOut int64) {
 	w.sink, w.maxOut, w.hash = to, min(cmp.Or(maxOut, MaxResult), MaxResult), sha256.New()
 }
 
@@ -178,7 +178,7 @@ func (w *resultWriter) SetContentType(mediaType string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.size == 0 && !w.closed && len(mediaType) <= ahp.MaxContentType {
-		w.contentType = protocol.Printable(mediaType, ahp.MaxContentType)
+		w.ContentType = protocol.Printable(mediaType, ahp.MaxContentType)
 	}
 }
 
@@ -187,7 +187,7 @@ func (w *resultWriter) SetFreshness(f tool.Freshness) {
 	defer w.mu.Unlock()
 	within := func(n int64) int64 { return min(max(n, 0), protocol.MaxInteger) }
 	if w.size == 0 && !w.closed {
-		w.freshness = tool.Freshness{Modified: within(f.Modified), MaxAge: within(f.MaxAge)}
+		w.Freshness = tool.Freshness{Modified: within(f.Modified), MaxAge: within(f.MaxAge)}
 	}
 }
 
@@ -205,7 +205,7 @@ func (w *resultWriter) Progress(p tool.Progress) {
 	defer w.mu.Unlock()
 	if !w.closed && w.err == nil && w.ctx.Err() == nil {
 		p.Message = protocol.Printable(p.Message, tool.MaxProgressMessage)
-		w.sink.progress(w.ctx, p)
+		w.sink.Progress(w.ctx, p)
 	}
 }
 
@@ -230,7 +230,7 @@ func (w *resultWriter) Write(p []byte) (int, error) {
 		if w.err = w.ctx.Err(); w.err != nil {
 			break
 		}
-		if w.err = w.sink.send(w.ctx, p, w.head); w.err == nil {
+		if w.err = w.sink.Send(w.ctx, p, w.Head); w.err == nil {
 			w.hash.Write(p)
 			w.size += int64(len(p))
 			w.pieces++

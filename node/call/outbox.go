@@ -81,12 +81,12 @@ type resultSink struct {
 	begun bool
 }
 
-func (s *resultSink) send(ctx context.Context, piece []byte, h head) error {
+func (s *resultSink) Send(ctx context.Context, piece []byte, h Head) error {
 	return s.addSoon(ctx, func() error {
 		for chunk := range slices.Chunk(piece, ahp.MaxChunk) {
 			frame := ahp.Frame{Type: ahp.ResChunk}
 			if !s.begun {
-				frame.ContentType, frame.Freshness, s.begun = h.contentType, h.freshness, true
+				frame.ContentType, frame.Freshness, s.begun = h.ContentType, h.Freshness, true
 			}
 			if err := s.addLocked(&frame, chunk); err != nil {
 				return err
@@ -96,7 +96,7 @@ func (s *resultSink) send(ctx context.Context, piece []byte, h head) error {
 	})
 }
 
-func (s *resultSink) progress(ctx context.Context, p tool.Progress) error {
+func (s *resultSink) Progress(ctx context.Context, p tool.Progress) error {
 	return s.addSoon(ctx, func() error { return s.addLocked(&ahp.Frame{Type: ahp.Progress, Progress: &p}, nil) })
 }
 

@@ -40,7 +40,7 @@ type job struct {
 //
 // An error means that nothing was signed. If the tool may have done anything by
 // then, its kind is none of those that neverStarted knows.
-func (p *Path) serve(ctx context.Context, o *order, result sink) (*outcome, error) {
+func (p *Path) serve(ctx context.Context, o *order, result Sink) (*Outcome, error) {
 	j, err := p.admit(o, result)
 	if err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func (p *Path) serve(ctx context.Context, o *order, result sink) (*outcome, erro
 }
 
 // admit counts the call against its caller's allowance.
-func (p *Path) admit(o *order, result sink) (*job, error) {
+func (p *Path) admit(o *order, result Sink) (*job, error) {
 	e := o.envelope
 	if p.Store.Err() != nil {
 		return nil, errNoLedger()
@@ -121,7 +121,7 @@ func (j *job) match() error {
 // j.failure; an error means that there is nothing to sign.
 func (p *Path) run(ctx context.Context, j *job) error {
 	started := time.Now()
-	timed, cancel := context.WithTimeout(ctx, j.tool.Timeout)
+	timed, cancel := context.WithTimeout(ctx, j.timeout())
 	defer cancel()
 	err := j.handle(timed)
 	err = errors.Join(err, j.result.err) // a handler may ignore a failed Write
@@ -137,7 +137,7 @@ func (p *Path) run(ctx context.Context, j *job) error {
 	broken := j.request.drain(ctx, started.Add(j.tool.Timeout+lastWords))
 	cutShort := broken != nil || err != nil && (ctx.Err() != nil || errors.Is(err, errHungUp))
 	stalled := err != nil && late && (j.deaf || j.request.starved)
-	if (cutShort || stalled) && (j.ceiling > 0 || j.line != "") && (j.result.size > 0 || err == nil) && p.ctx.Err() == nil {
+	if (cutShort || stalled) && (j.ceiling > 0 || j.line != "") && (j.result.size > 0 || err == nil) && !p.isStopping(ctx) {
 		// Otherwise a caller could have the output, or the work, for nothing.
 		j.failure = protocol.Cancelled.Errorf("the caller broke off or stalled, and pays for what it was sent")
 		return nil
@@ -186,7 +186,7 @@ func (p *Path) abandon(ctx context.Context, j *job, broken error) error {
 	p.Log.Info("a call was cut short", "call", j.id, "tool", j.tool.Name, "caller", j.caller.Key,
 		"cause", errors.Join(broken, ctx.Err()))
 	switch {
-	case p.ctx.Err() != nil:
+	case p.isStopping(ctx):
 		return protocol.OutcomeUnknown.Errorf("the provider stopped while the tool ran")
 	case errors.Is(broken, context.DeadlineExceeded):
 		return protocol.Timeout.Errorf("the body had not ended when the %v of %q were up", j.tool.Timeout, j.tool.Name)
@@ -200,7 +200,7 @@ func (p *Path) abandon(ctx context.Context, j *job, broken error) error {
 // meant to tell.
 func (j *job) explain(err error, late bool) *protocol.Problem {
 	if late {
-		return protocol.Timeout.Errorf("%q did not finish in its %v", j.tool.Name, j.tool.Timeout)
+		return protocol.Timeout.Errorf("%q did not finish in its %v", j.tool.Name, j.timeout())
 	}
 	if errors.Is(j.result.err, protocol.TooLarge) {
 		return protocol.ProblemOf(j.result.err)
@@ -219,11 +219,11 @@ func (p *Path) logCall(j *job, message string, err error) {
 
 // settle signs the receipt and the settlement, and writes them to the ledger in
 // one update with whatever also writes.
-func (p *Path) settle(j *job, update func(func(*store.Tx) error) error, also func(*store.Tx, *outcome) error) (*outcome, error) {
+func (p *Path) settle(j *job, update func(func(*store.Tx) error) error, also func(*store.Tx, *Outcome) error) (*Outcome, error) {
 	now := time.Now()
 	receipt, settlement, err := j.sign(p.Store.Signer(), now)
 	if err == nil {
-		done := &outcome{Receipt: receipt.Bytes(), Settlement: settlement.Bytes(), Problem: j.failure}
+		done := &Outcome{Receipt: receipt.Bytes(), Settlement: settlement.Bytes(), Problem: j.failure}
 		if err = p.recordServed(j, receipt, done, now, update, also); err == nil {
 			return done, nil
 		}
@@ -251,8 +251,8 @@ func (j *job) sign(signer *protocol.Signer, now time.Time) (*ahp.Receipt, *ahp.S
 	return receipt, settlement, err
 }
 
-func (p *Path) recordServed(j *job, receipt *ahp.Receipt, done *outcome, now time.Time,
-	update func(func(*store.Tx) error) error, also func(*store.Tx, *outcome) error,
+func (p *Path) recordServed(j *job, receipt *ahp.Receipt, done *Outcome, now time.Time,
+	update func(func(*store.Tx) error) error, also func(*store.Tx, *Outcome) error,
 ) error {
 	plain := &store.Row{
 		ID: receipt.ID, Time: now, Role: store.Provider, With: j.caller.Key, Private: j.tool.capability.Private,

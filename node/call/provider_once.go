@@ -29,7 +29,7 @@ type served struct {
 	Unsent bool `json:"unsent,omitzero"`
 
 	// The rest is set once the call has ended.
-	Outcome     *outcome      `json:"outcome,omitzero"`
+	Outcome     *Outcome      `json:"outcome,omitzero"`
 	Request     protocol.Hash `json:"request,omitzero"`
 	Kept        bool          `json:"kept,omitzero"`
 	Result      []byte        `json:"result,omitempty"`
@@ -58,12 +58,12 @@ func (p *Path) recallServed(id ahp.SettlementID) (*memo[served], error) {
 	if err != nil {
 		return nil, err
 	}
-	return &memo[served]{Value: served{Outcome: &outcome{Receipt: row.Receipt, Settlement: row.Settlement}, Request: receipt.RequestHash}}, nil
+	return &memo[served]{Value: served{Outcome: &Outcome{Receipt: row.Receipt, Settlement: row.Settlement}, Request: receipt.RequestHash}}, nil
 }
 
 // serveOnce is serve for a call that must not run twice. "Started" is on disk
 // before the tool runs, and the outcome before the caller hears it.
-func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
+func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 	key := servedKey(j.id)
 	done, err := p.turns.Take(ctx, key)
 	if err != nil {
@@ -118,9 +118,14 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 			}
 		}
 		if first {
-			return m.create(tx, key)
+			err = m.create(tx, key)
+		} else {
+			err = m.replace(tx, key)
 		}
-		return m.replace(tx, key)
+		if err == nil && j.stored != nil {
+			err = j.stored.Begin(tx, j.tool.Safe)
+		}
+		return err
 	})
 	defer hold.Release()
 	defer share.Release()
@@ -133,7 +138,9 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 	// The tool runs on if its caller hangs up, for the caller to come back to. But a meter
 	// stops, unless the caller gave an id to come back with.
 	kept := &keeper{caller: j.result.sink, deaf: &j.deaf, insists: !j.envelope.Once && j.pricing.Per != ""}
-	if j.result.sink = kept; !kept.insists {
+	if j.stored != nil {
+		kept.overflowed = true // its storage has the result, and may cancel it
+	} else if j.result.sink = kept; !kept.insists {
 		ctx = p.ctx
 	}
 	if err := p.run(ctx, j); err != nil {
@@ -142,10 +149,10 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 		}
 		return nil, err
 	}
-	return p.settle(j, p.Store.Update, func(tx *store.Tx, done *outcome) error {
+	return p.settle(j, p.updater(j.stored != nil, j.caller.Key), func(tx *store.Tx, done *Outcome) error {
 		m.Value.Outcome, m.Value.Request = done, sum(j.request.hash)
 		if size := int64(len(kept.result)); !kept.overflowed && charge(tx, m.Caller, usage{Bytes: size}) == nil {
-			m.Bytes, m.Value.Kept, m.Value.Result, m.Value.ContentType = size, true, kept.result, j.result.contentType
+			m.Bytes, m.Value.Kept, m.Value.Result, m.Value.ContentType = size, true, kept.result, j.result.ContentType
 		}
 		if hold != nil {
 			if err := errors.Join(hold.Capture(tx, string(j.id), j.charge()), j.ticket.Use(tx)); err != nil {
@@ -155,12 +162,17 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*outcome, error) {
 		if err := share.Capture(tx, usedOfDeal(j.pricing, j.usage(), j.failureKind(), j.charge())); err != nil {
 			return err
 		}
+		if j.stored != nil {
+			if err := j.stored.End(tx, done); err != nil {
+				return err
+			}
+		}
 		return m.save(tx, key)
 	})
 }
 
 // replay answers a call that has already ended.
-func (j *job) replay(ctx context.Context, before served) (*outcome, error) {
+func (j *job) replay(ctx context.Context, before served) (*Outcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	if err := j.request.drain(ctx, time.Now().Add(answerTimeout)); err != nil {
@@ -176,7 +188,7 @@ func (j *job) replay(ctx context.Context, before served) (*outcome, error) {
 		again.Problem = protocol.ResultGone.Errorf("the call has already run: %v", again.Problem)
 	}
 	if len(before.Result) > 0 {
-		if err := j.result.sink.send(ctx, before.Result, head{contentType: before.ContentType}); err != nil {
+		if err := j.result.sink.Send(ctx, before.Result, Head{ContentType: before.ContentType}); err != nil {
 			return nil, err
 		}
 	}
@@ -188,21 +200,21 @@ var errHungUp = errors.New("the caller has hung up")
 // A keeper is a sink that keeps a small result, and passes any on for as long as
 // the caller takes it.
 type keeper struct {
-	caller     sink
+	caller     Sink
 	deaf       *bool // it has failed
 	insists    bool  // and so does the keeper then
 	result     []byte
 	overflowed bool
 }
 
-func (k *keeper) progress(ctx context.Context, p tool.Progress) error {
+func (k *keeper) Progress(ctx context.Context, p tool.Progress) error {
 	if !*k.deaf {
-		return k.caller.progress(ctx, p)
+		return k.caller.Progress(ctx, p)
 	}
 	return nil
 }
 
-func (k *keeper) send(ctx context.Context, piece []byte, h head) error {
+func (k *keeper) Send(ctx context.Context, piece []byte, h Head) error {
 	if k.overflowed = k.overflowed || len(k.result)+len(piece) > MaxKept; k.overflowed {
 		k.result = nil
 	} else {
@@ -211,7 +223,7 @@ func (k *keeper) send(ctx context.Context, piece []byte, h head) error {
 	if *k.deaf {
 		return nil
 	}
-	err := k.caller.send(ctx, piece, h)
+	err := k.caller.Send(ctx, piece, h)
 	if *k.deaf = err != nil; *k.deaf && k.insists {
 		return errHungUp
 	}

@@ -60,6 +60,12 @@ type Request struct {
 
 	// Tender is only for Serve. With none, the caller's balance pays.
 	Tender *Tender
+
+	// Via, if set, takes the call to its provider in place of the node's own streams.
+	Via Carrier
+	// Stored says that Via has the provider store the call, so that it may be left and taken up
+	// again under its ID. The node has no time limit for it, and remembers it until Release.
+	Stored bool
 }
 
 // A Result is an answered call. Its receipt and settlement have been checked
@@ -86,6 +92,8 @@ func (r *Request) check() (params []byte, err error) {
 		return nil, errBodyTooLarge()
 	case min(r.MaxBytes, r.MaxTokens) < 0 || max(r.MaxBytes, r.MaxTokens) > protocol.MaxInteger:
 		return nil, protocol.Malformed.Errorf("a bound on the result is from 0 to %d", int64(protocol.MaxInteger))
+	case r.Stored && (r.Via == nil || r.ID == ""), r.Via != nil && ahp.IsAddress(r.Tool):
+		return nil, protocol.Malformed.Errorf("a stored call has a carrier and an id, and a call by URL has no carrier")
 	case len(r.ID) > MaxID:
 		return nil, protocol.TooLarge.Errorf("a call's id is at most %d bytes", MaxID)
 	case len(r.ContentType) > ahp.MaxContentType || strings.ContainsFunc(r.ContentType, protocol.IsControl):
@@ -104,3 +112,6 @@ func (r *Request) check() (params []byte, err error) {
 	}
 	return params, nil
 }
+
+// Encode reports what is wrong with a request, and returns its parameters as JSON.
+func (r *Request) Encode() (params []byte, err error) { return r.check() }

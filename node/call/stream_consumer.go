@@ -27,7 +27,7 @@ type line struct {
 }
 
 // carry implements carrier.
-func (s *streams) carry(ctx context.Context, o *order, result sink) (*outcome, error) {
+func (s *streams) carry(ctx context.Context, o *order, result Sink) (*Outcome, error) {
 	l, err := s.take(ctx, o.envelope.Provider)
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func (s *streams) carry(ctx context.Context, o *order, result sink) (*outcome, e
 }
 
 // exchange makes one call, and reports whether the line is fit for another.
-func (l *line) exchange(ctx context.Context, o *order, result sink) (_ *outcome, clean bool, _ error) {
+func (l *line) exchange(ctx context.Context, o *order, result Sink) (_ *Outcome, clean bool, _ error) {
 	if !o.streamed && int64(len(o.params))+o.bodySize <= maxInline {
 		sendErr := l.send(ctx, o) // if the wire failed, receive says how
 		if _, local := errors.AsType[*localError](sendErr); local {
@@ -105,7 +105,7 @@ func (l *line) send(ctx context.Context, o *order) error {
 }
 
 // receive passes the result on, and returns how the call ended.
-func (l *line) receive(ctx context.Context, o *order, result sink) (*outcome, error) {
+func (l *line) receive(ctx context.Context, o *order, result Sink) (*Outcome, error) {
 	for {
 		frame, err := l.in.Next()
 		if err != nil {
@@ -118,12 +118,12 @@ func (l *line) receive(ctx context.Context, o *order, result sink) (*outcome, er
 			}
 		case ahp.Progress:
 			began := time.Now()
-			if err := result.progress(ctx, *frame.Progress); err != nil {
+			if err := result.Progress(ctx, *frame.Progress); err != nil {
 				return nil, err
 			}
 			l.lag += time.Since(began)
 		case ahp.ResEnd:
-			done := &outcome{Receipt: frame.Receipt, Settlement: frame.Settlement}
+			done := &Outcome{Receipt: frame.Receipt, Settlement: frame.Settlement}
 			if frame.Problem != nil {
 				done.Problem = frame.Problem.FromPeer()
 			}
@@ -136,13 +136,13 @@ func (l *line) receive(ctx context.Context, o *order, result sink) (*outcome, er
 	}
 }
 
-func (l *line) passOn(ctx context.Context, o *order, frame *ahp.Frame, result sink) error {
+func (l *line) passOn(ctx context.Context, o *order, frame *ahp.Frame, result Sink) error {
 	buffer := chunks.Get().(*[ahp.MaxChunk]byte)
 	if err := l.in.Payload(buffer[:frame.Size]); err != nil {
 		return lostAnswer(o, err)
 	}
 	if began := time.Now(); frame.Size > 0 {
-		if err := result.send(ctx, buffer[:frame.Size], head{frame.ContentType, frame.Freshness}); err != nil {
+		if err := result.Send(ctx, buffer[:frame.Size], Head{frame.ContentType, frame.Freshness}); err != nil {
 			return err // and the sink may still be using the buffer
 		}
 		l.lag += time.Since(began)

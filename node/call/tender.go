@@ -31,7 +31,7 @@ type Tender struct {
 }
 
 // serveTendered is serve for a call that came by Serve.
-func (p *Path) serveTendered(ctx context.Context, o *order, result sink, pricing tool.Pricing) (_ *outcome, err error) {
+func (p *Path) serveTendered(ctx context.Context, o *order, result Sink, pricing tool.Pricing) (_ *Outcome, err error) {
 	t, e := o.tender, o.envelope
 	if t.Rail == nil {
 		if pricing.Price > 0 && !e.Consumer.IsZero() && t.Ceiling > 0 {

@@ -9,7 +9,7 @@ import (
 
 // verify checks a provider's papers against what was really sent and received.
 // If they hold, it returns the result, and with it the tool's failure if any.
-func (e *errand) verify(to target, envelope *ahp.Envelope, requestHash protocol.Hash, got *download, done *outcome) (*Result, error) {
+func (e *errand) verify(to target, envelope *ahp.Envelope, requestHash protocol.Hash, got *download, done *Outcome) (*Result, error) {
 	if e.byURL() {
 		return e.verifyWeb(to, envelope, requestHash, got, done)
 	}
@@ -60,12 +60,12 @@ const (
 )
 
 // isGone reports whether the papers are those of an earlier run, whose result was not kept.
-func isGone(envelope *ahp.Envelope, got *download, done *outcome) bool {
+func isGone(envelope *ahp.Envelope, got *download, done *Outcome) bool {
 	return done.Problem != nil && done.Problem.Kind() == protocol.ResultGone && (envelope.Once || envelope.Rail != "") && got.size == 0
 }
 
 // conclude makes the checks that every carrier's papers get, unless there is a fault already.
-func conclude(to target, envelope *ahp.Envelope, got *download, done *outcome, receipt *ahp.Receipt, settlement *ahp.Settlement, fault string) (*Result, error) {
+func conclude(to target, envelope *ahp.Envelope, got *download, done *Outcome, receipt *ahp.Receipt, settlement *ahp.Settlement, fault string) (*Result, error) {
 	var failure protocol.Kind
 	if done.Problem != nil {
 		failure = done.Problem.Kind()

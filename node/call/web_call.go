@@ -49,7 +49,7 @@ func (p *Path) chooseSite(ctx context.Context, e *errand) (target, error) {
 
 // verifyWeb is verify for an AHP server's papers. The settlement may be missing, the
 // caller unnamed, and the usage in any unit.
-func (e *errand) verifyWeb(to target, envelope *ahp.Envelope, requestHash protocol.Hash, got *download, done *outcome) (*Result, error) {
+func (e *errand) verifyWeb(to target, envelope *ahp.Envelope, requestHash protocol.Hash, got *download, done *Outcome) (*Result, error) {
 	var settlement *ahp.Settlement
 	receipt, err := ahp.OpenReceipt(done.Receipt)
 	if err == nil && done.Settlement != nil {

@@ -18,7 +18,7 @@ import (
 )
 
 // carry makes a hypercall (AHP 3): by POST, or by GET if the server takes no other.
-func (s *site) carry(ctx context.Context, o *order, result sink) (*outcome, error) {
+func (s *site) carry(ctx context.Context, o *order, result Sink) (*Outcome, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	body := &bodyReader{ctx: ctx, source: o.body}
 	defer body.stop(cancel)
@@ -28,7 +28,7 @@ func (s *site) carry(ctx context.Context, o *order, result sink) (*outcome, erro
 		response.Body.Close()
 		response, err = s.send(ctx, http.MethodGet, o, body)
 	}
-	var done *outcome
+	var done *Outcome
 	if err == nil {
 		defer response.Body.Close()
 		done, err = s.receive(ctx, response, result)
@@ -89,7 +89,7 @@ func (s *site) send(ctx context.Context, method string, o *order, body *bodyRead
 	return response, nil
 }
 
-func (s *site) receive(ctx context.Context, response *http.Response, result sink) (*outcome, error) {
+func (s *site) receive(ctx context.Context, response *http.Response, result Sink) (*Outcome, error) {
 	if s.status, s.fields = response.StatusCode, []http.Header{response.Header}; s.status/100 != 2 {
 		s.body = refusalOf(response)
 		problem := problemIn(response, s.body, protocol.OutcomeUnknown)
@@ -99,14 +99,14 @@ func (s *site) receive(ctx context.Context, response *http.Response, result sink
 		}
 		return nil, problem
 	}
-	h := head{contentType: protocol.Printable(response.Header.Get("Content-Type"), ahp.MaxContentType)}
+	h := Head{ContentType: protocol.Printable(response.Header.Get("Content-Type"), ahp.MaxContentType)}
 	if modified, err := http.ParseTime(response.Header.Get("Last-Modified")); err == nil {
-		h.freshness.Modified = max(modified.Unix(), 0)
+		h.Freshness.Modified = max(modified.Unix(), 0)
 	}
 	for buffer := make([]byte, ahp.MaxChunk); ; {
 		n, broken := response.Body.Read(buffer)
 		if n > 0 {
-			if err := result.send(ctx, buffer[:n], h); err != nil {
+			if err := result.Send(ctx, buffer[:n], h); err != nil {
 				return nil, err
 			}
 		}
@@ -134,7 +134,7 @@ func (s *site) receive(ctx context.Context, response *http.Response, result sink
 }
 
 // papersIn reads whichever of the fields that end a call are there.
-func papersIn(fields http.Header) (*outcome, error) {
+func papersIn(fields http.Header) (*Outcome, error) {
 	var failure error
 	field := func(name string) []byte {
 		text, err := protocol.Base64.DecodeString(strings.TrimRight(fields.Get(name), "="))
@@ -146,7 +146,7 @@ func papersIn(fields http.Header) (*outcome, error) {
 		}
 		return text
 	}
-	done := &outcome{Receipt: field(ahp.HeaderReceipt), Settlement: field(ahp.HeaderSettlement)}
+	done := &Outcome{Receipt: field(ahp.HeaderReceipt), Settlement: field(ahp.HeaderSettlement)}
 	if text := field(ahp.HeaderProblem); text != nil {
 		var problem protocol.Problem
 		failure = cmp.Or(protocol.Decode(text, &problem), failure)

@@ -1,0 +1,195 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/souk/souk/node/access"
+	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/tool"
+	"github.com/souk/souk/store"
+)
+
+// How the sender gets a task to its end: by making the same stored call until that has an answer.
+
+// A step is what the sender wants of an attempt.
+type step int
+
+const (
+	follow   step = iota // to see the task to its end
+	handOver             // only to have it accepted, so that it runs while those before it are followed
+	callOff              // to cancel it, and learn how it ended
+)
+
+// handOversAtOnce is the width of that step's lanes.
+const handOversAtOnce = 4
+
+// enqueue gives a task its next attempt, in place of any that waits.
+func (b *Board) enqueue(e *errand) {
+	e.mu.Lock()
+	r := &e.record
+	key, width := laneKey{r.Provider, tool.Fold(r.Tool), follow}, atOnce
+	switch ahead, _ := b.lanes.look(key); {
+	case r.Cancelling:
+		key.step = callOff
+	case r.Provider == b.self:
+		width = b.host.widthOf(r.Tool, b.self)
+	case ahead >= atOnce && r.State == Queued:
+		key.step, width = handOver, handOversAtOnce
+	}
+	e.lane = key
+	e.ticket++
+	ticket := e.ticket
+	e.mu.Unlock()
+	b.lanes.push(key, width, func(refused time.Duration) error {
+		err := b.attempt(e, key, ticket, refused)
+		if err != nil {
+			e.changed.Fire()
+		}
+		return err
+	})
+}
+
+// attempt is a task's chore.
+func (b *Board) attempt(e *errand, key laneKey, ticket int, refused time.Duration) error {
+	e.turn.Lock()
+	defer e.turn.Unlock()
+	ctx, stop := context.WithCancel(b.ctx)
+	defer stop()
+	e.mu.Lock()
+	stale := e.ticket != ticket || e.record.State.Ended()
+	e.stop = stop
+	e.mu.Unlock()
+	if stale {
+		return nil
+	}
+
+	result, err := b.call(ctx, e, key)
+	sent := result != nil
+	if result == nil {
+		var unknown error
+		if sent, unknown = b.path.IsSent(e.id); unknown != nil {
+			return unknown
+		}
+	}
+	left, _ := errors.AsType[*pending](err)
+	switch {
+	case result != nil:
+	case ctx.Err() != nil:
+		return nil // whoever stopped it sees to the rest
+	case b.store.Err() != nil:
+		return b.store.Err()
+	case errors.Is(err, errHandedOver):
+		b.enqueue(e)
+		return nil
+	case left != nil:
+		return left.error
+	case !sent && key.step == callOff:
+		err = errCancelledEarly()
+	case errors.Is(err, protocol.Unreachable), errors.Is(err, protocol.Limit):
+		return b.wait(e, sent, err)
+	case errors.Is(err, protocol.NotFound), errors.Is(err, protocol.Unavailable):
+		if own, _ := b.path.Shelf.Shared(key.tool, b.self); key.peer == b.self && own.Down != nil {
+			return b.wait(e, sent, errDown(own))
+		} else if refused < grace {
+			return b.wait(e, sent, &doubtful{err})
+		}
+	}
+	if sent && result == nil && (call.NeverStarted(err) || errors.Is(err, protocol.Forbidden)) {
+		err = protocol.OutcomeUnknown.Errorf("the task may have run already, and now %v", err)
+	}
+	if err := b.end(e, result, err); err != nil {
+		return err
+	}
+	if sent {
+		b.release(key.peer, e.id)
+	}
+	return nil
+}
+
+// wait returns the cause of a pause, and shows a task that its provider does not have as queued.
+func (b *Board) wait(e *errand, sent bool, cause error) error {
+	if !sent && e.snapshot().State != Queued {
+		err := b.change(e, b.store.UpdateLazily, func(_ *store.Tx, r *record) error {
+			r.State, r.EstimatedFinish, r.Waiting = Queued, time.Time{}, ""
+			return nil
+		})
+		return errors.Join(cause, err)
+	}
+	return cause
+}
+
+// call makes the task's call, within its agent's grants as they are now.
+func (b *Board) call(ctx context.Context, e *errand, key laneKey) (*call.Result, error) {
+	r := e.snapshot()
+	var agent *access.Agent
+	if r.Owner != "" {
+		if agent, _ = b.agents.Named(r.Agent); agent == nil || agent.ID() != r.Owner {
+			return nil, protocol.Forbidden.Errorf("the agent %q has been removed", r.Agent)
+		}
+	}
+	if !b.isNear(r.Provider) && !b.path.Reputation.Blocks(r.Provider) {
+		// One dials for all, and the connection wakes the others.
+		err := error(protocol.Unreachable.Errorf("%s is away", r.Provider.Short()))
+		if done, free := b.turns.Try(r.Provider.String()); free {
+			err = b.path.Discovery.Reach(ctx, r.Provider)
+			done()
+		}
+		if err != nil {
+			return nil, &pending{protocol.Unreachable.Errorf("%v", err)}
+		}
+	}
+	params, body, err := r.Input.open(b.inputOf(r))
+	if err != nil {
+		return nil, err
+	}
+	request := call.Request{
+		Tool: r.Tool, Provider: r.Provider, Params: params, ContentType: r.InputType, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens,
+		Output: io.Discard, ID: r.ID, Stored: true, Via: &carrier{board: b, errand: e, lane: key},
+	}
+	if body != nil && r.Input.BodySize <= chunkSize {
+		request.Data = make([]byte, r.Input.BodySize)
+		if _, err := io.ReadFull(body, request.Data); err != nil {
+			return nil, err
+		}
+	} else if body != nil {
+		request.Body, request.BodySize = body, r.Input.BodySize
+	}
+	return b.path.Call(ctx, agent, request)
+}
+
+func errCancelledEarly() *protocol.Problem {
+	return protocol.Cancelled.Errorf("the task was cancelled before it started")
+}
+
+// cancel notes on disk that a task is cancelled, and ends it if no provider can have it.
+func (b *Board) cancel(e *errand) error {
+	if r := e.snapshot(); r.State.Ended() || r.Cancelling {
+		return nil
+	}
+	err := b.change(e, b.store.Update, func(_ *store.Tx, r *record) error {
+		r.Cancelling = true
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	e.mu.Lock()
+	if e.ticket++; e.stop != nil && !e.record.State.Ended() {
+		e.stop()
+	}
+	e.mu.Unlock()
+
+	e.turn.Lock()
+	defer e.turn.Unlock()
+	if e.snapshot().State.Ended() {
+		return nil
+	} else if sent, err := b.path.IsSent(e.id); err == nil && !sent {
+		return b.end(e, nil, errCancelledEarly())
+	}
+	b.enqueue(e)
+	return nil
+}

@@ -1,0 +1,95 @@
+package task
+
+import (
+	"sync"
+	"time"
+
+	"github.com/souk/souk/protocol"
+)
+
+// MaxBytes is the size of a task's largest body, and of its largest output.
+const MaxBytes = 256 << 20
+
+// Kept is how long, in uptime, either side keeps a task after it has ended.
+const Kept = 7 * 24 * time.Hour
+
+const (
+	// atOnce is how many of one sender's tasks for one tool run, and are followed, at a time.
+	atOnce = 32
+	// grace is how long tasks wait for a tool that is not offered: its node may be starting.
+	grace      = time.Minute
+	sweepEvery = 10 * time.Minute
+)
+
+// A load is what some tasks take up.
+type load struct{ tasks, bytes int64 }
+
+// An account is a total that tasks count against.
+type account struct {
+	name  string
+	whose string
+	limit load
+}
+
+func ownerAccounts(owner string) []account {
+	return []account{
+		{"agent " + owner, "the operator, and for each agent", load{50_000, 4 << 30}},
+		{"", "all its agents and the operator together", load{100_000, 8 << 30}},
+	}
+}
+
+func senderAccounts(sender protocol.Key, known bool) []account {
+	all := account{"", "all senders together", load{100_000, 8 << 30}}
+	if known {
+		return []account{{sender.String(), "one sender", load{20_000, 2 << 30}}, all}
+	}
+	return []account{
+		{sender.String(), "one stranger", load{100, 64 << 20}},
+		{"strangers", "all strangers together", load{2_000, 512 << 20}}, all,
+	}
+}
+
+// A room counts what one half's tasks take up. The zero value is ready.
+type room struct {
+	mu   sync.Mutex
+	used map[string]load
+}
+
+// take adds to every account, or to none if that would pass a limit.
+func (r *room) take(accounts []account, more load) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, a := range accounts {
+		switch used := r.used[a.name]; {
+		case more.tasks > 0 && used.tasks+more.tasks > a.limit.tasks:
+			return protocol.LimitReached("tasks", time.Second, "a node keeps at most %d tasks for %s", a.limit.tasks, a.whose)
+		case more.bytes > 0 && used.bytes+more.bytes > a.limit.bytes:
+			return protocol.LimitReached("task_bytes", time.Second, "a node keeps at most %d MiB of tasks for %s", a.limit.bytes>>20, a.whose)
+		}
+	}
+	r.addLocked(accounts, more)
+	return nil
+}
+
+// add is take with no limit, for what is there already or is given back.
+func (r *room) add(accounts []account, more load) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.addLocked(accounts, more)
+}
+
+func (r *room) addLocked(accounts []account, more load) {
+	if r.used == nil {
+		r.used = map[string]load{}
+	}
+	for _, a := range accounts {
+		used := r.used[a.name]
+		if r.used[a.name] = (load{used.tasks + more.tasks, used.bytes + more.bytes}); r.used[a.name] == (load{}) {
+			delete(r.used, a.name)
+		}
+	}
+}
+
+func errTooLarge(what string) error {
+	return protocol.TooLarge.Errorf("a task's %s is at most %d MiB", what, MaxBytes>>20).WithHint("a call streams more")
+}
