@@ -49,12 +49,12 @@ func (c *cli) submitTask() *cobra.Command {
 		Use:   "submit TOOL [name=text]... [name:=json]... [--data TEXT|@FILE|-]",
 		Short: "Store a call, and print the task's id",
 		Long: `Store a call, and print the task's id once it is on this node's disk. The arguments are those of
-souk call. The provider may be away, if TOOL@KEY names it or the name has gone to it before.`,
+souk call. The provider may be away, if TOOL@KEY names it or it is the one last known for the name.`,
 		Args:              takes(1, -1),
 		ValidArgsFunction: first(c.completeTools),
 	}
 	read := callFlags(command)
-	command.Flags().Lookup("id").Usage = "the task's `id`: the same request again gives the same task"
+	command.Flags().Lookup("id").Usage = "submit only once: while the task is kept, the same `id` and request give it again"
 	var timeout string
 	command.Flags().StringVar(&timeout, "timeout", "", "end the run after this `duration`; waiting to start does not count")
 	command.RunE = func(_ *cobra.Command, args []string) error {

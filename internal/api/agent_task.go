@@ -17,7 +17,7 @@ const (
 	maxWhole  = 1 << 20  // bytes of output that task_wait gives at once
 	pageBytes = 64 << 10 // and task_read
 	maxListed = 50
-	maxRun    = 365 * 24 * 60 * 60 // seconds
+	maxRun    = int(tool.MaxTimeout / time.Second)
 )
 
 var taskTools = []AgentOperation{taskSubmit, taskWait, taskRead, taskList, taskCancel, taskForget}

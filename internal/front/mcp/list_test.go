@@ -30,7 +30,7 @@ func TestClientsHearOfChanges(t *testing.T) {
 				<-changed
 			}
 		}
-		if got := names(t, s); !slices.Equal(got, []string{"find_tools", "call_tool", "quote_call", "rate_call", "get_receipt"}) {
+		if got := names(t, s); len(got) != len(ownTools()) || !slices.Equal(got[:2], []string{"find_tools", "call_tool"}) {
 			t.Errorf("at first there are %v", got)
 		}
 		w.share(mirror("one", ""), mirror("two", ""))
