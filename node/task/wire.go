@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -53,10 +54,13 @@ func (t *terms) check(sender, provider protocol.Key) error {
 		return errTooLarge("body")
 	case t.ExecuteTimeout < 0 || t.ExecuteTimeout > tool.MaxTimeout.Seconds():
 		return protocol.Malformed.Errorf("a task's timeout is between 0 and %v", tool.MaxTimeout)
-	case t.ContentType != protocol.Printable(t.ContentType, ahp.MaxContentType):
+	case strings.ContainsFunc(t.ContentType, protocol.IsControl):
 		return protocol.Malformed.Errorf("%.60q is not a content type", t.ContentType)
 	}
-	return t.Envelope.Check()
+	if err := t.Envelope.Check(); err != nil {
+		return protocol.Malformed.Errorf("the call's envelope: %v", err)
+	}
+	return nil
 }
 
 // A visit is what a sender asks each time that it comes.
@@ -89,7 +93,7 @@ type frame struct {
 	Messages []jsontext.Value `json:"messages,omitempty"` // signed envelopes
 	Need     *int64           `json:"need,omitzero"`      // the input, from this offset
 	Size     int              `json:"size,omitzero"`      // of the output that follows
-	News     news             `json:",inline"`
+	News     news             `json:",embed"`
 }
 
 // A wire is a stream with a deadline on every read and write, whose connection is kept open.
