@@ -27,6 +27,8 @@ type Grants struct {
 	URLs []string `json:"urls"`
 	// Negotiations lets it read and answer the negotiations that others opened with the node.
 	Negotiations bool `json:"negotiations"`
+	// Messages lets it send messages as the node, and read the node's inbox.
+	Messages bool `json:"messages"`
 }
 
 // Check reports the first grant that cannot be right.
