@@ -28,7 +28,7 @@ func (c *cli) agent() *cobra.Command {
 func (c *cli) addAgent() *cobra.Command {
 	var grants access.Grants
 	command := &cobra.Command{
-		Use:   "add NAME [--tools PATTERN]... [--strangers] [--publish-ratings] [--negotiations] [--url URL]...",
+		Use:   "add NAME [--tools PATTERN]... [--strangers] [--publish-ratings] [--negotiations] [--messages] [--url URL]...",
 		Short: "Add an agent, and print the settings for its client",
 		Long: `Add an agent, and print the settings to paste into an MCP client or an OpenAI SDK.
 It may call the tools of this node, of members and of keys that you trust.
@@ -43,10 +43,11 @@ its grants; with none, they stay as they are.`,
 	flags.BoolVar(&grants.Strangers, "strangers", false, "let it call anybody on the network, who then sees its data")
 	flags.BoolVar(&grants.PublishRatings, "publish-ratings", false, "let its ratings go to the network, as yours")
 	flags.BoolVar(&grants.Negotiations, "negotiations", false, "let it read and answer the negotiations that others open")
+	flags.BoolVar(&grants.Messages, "messages", false, "let it send messages as this node, and read its whole inbox")
 	flags.StringArrayVar(&grants.URLs, "url", nil, "let it call the AHP server at this `URL`")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		request := api.AgentRequest{Name: args[0]}
-		if slices.ContainsFunc([]string{"tools", "strangers", "publish-ratings", "negotiations", "url"}, flags.Changed) {
+		if slices.ContainsFunc([]string{"tools", "strangers", "publish-ratings", "negotiations", "messages", "url"}, flags.Changed) {
 			request.Grants = &grants
 		}
 		if err := cmp.Or(access.CheckName(request.Name), grants.Check()); err != nil {
@@ -97,6 +98,9 @@ func describeGrants(g access.Grants) string {
 	}
 	if g.Negotiations {
 		words += ", and answer negotiations"
+	}
+	if g.Messages {
+		words += ", and send and read messages"
 	}
 	return words
 }

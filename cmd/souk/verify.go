@@ -39,8 +39,8 @@ func (c *cli) verify() *cobra.Command {
 		Use:   "verify FILE|-",
 		Short: "Check a signed object or a negotiation's log, with no node",
 		Long: `Check a receipt, settlement, rating, complaint, list of vouches, manifest, envelope,
-binding or revocation, or a list of them. What call, ledger, receipt, rate and complain
-print with --json will do, and so will an export of ratings.
+binding, revocation or message, or a list of them. What call, ledger, receipt, rate, complain
+and inbox print with --json will do, and so will an export of ratings.
 
 Check any log of ANP/0.1, or its checkpoints and deal. With --checkpoint, a log that
 was cut short, reordered or moved to another session fails too.`,
@@ -121,7 +121,9 @@ func (v *verdict) check(name string, text []byte) error {
 		return v.checkNegotiation(papers)
 	}
 	if err := textfile.CheckJSON(name, text); err != nil {
-		if len(v.beside) > 0 || !ratingfile.Begins(bytes.NewReader(text)) {
+		if len(v.beside) == 0 && isMessageLines(text) {
+			return v.checkLines(name, text)
+		} else if len(v.beside) > 0 || !ratingfile.Begins(bytes.NewReader(text)) {
 			return err
 		}
 		return v.checkExport(name, text)
@@ -175,9 +177,12 @@ func (v *verdict) checkOne(object jsontext.Value) error {
 	return nil
 }
 
-// verifyObject is ahp.Verify, and also takes what `call --json` prints: a result,
+// verifyObject is ahp.Verify, and also takes a message, or what `call --json` prints: a result,
 // which is held against its receipt, or a problem with the failed call's papers.
 func verifyObject(object jsontext.Value) (typ string, _ error) {
+	if envelope := messageOf(object); envelope != nil {
+		return verifyMessage(envelope)
+	}
 	var printed struct {
 		Type string `json:"type"`
 		callOutput

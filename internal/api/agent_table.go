@@ -18,7 +18,7 @@ import (
 )
 
 // ForAgents is everything that an agent may do.
-var ForAgents = slices.Concat([]AgentOperation{findTools, callTool, quoteCall, rateCall, getReceipt}, taskTools, negotiationTools)
+var ForAgents = slices.Concat([]AgentOperation{findTools, callTool, quoteCall, rateCall, getReceipt}, taskTools, mailTools, negotiationTools)
 
 // An AgentSession is what an agent's operation runs on.
 type AgentSession struct {

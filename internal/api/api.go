@@ -83,4 +83,4 @@ var Operator = slices.Concat([]Operation{
 	Ledger, Receipt,
 	Rate, Complain, Standing, ExportRatings, ImportRatings,
 	Trust, Untrust, Trusted, Block, Unblock, Blocked,
-}, moneyOps, ecashOps, lightningOps, negotiationOps, taskOps, backupOps)
+}, moneyOps, ecashOps, lightningOps, negotiationOps, taskOps, mailOps, backupOps)
