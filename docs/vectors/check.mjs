@@ -209,3 +209,21 @@ each("frames.json", good, (v) => {
   assert.equal(receipt.response_hash, hash(result));
   assert.deepEqual(receipt.usage, { in: params.length + body.length, out: result.length });
 });
+
+// Messages
+
+function isSignedMessage({ signature = "", ...m }) {
+  const text = Buffer.from(canonical(m));
+  if (m.sender.startsWith("did:key:z6Mk")) return signedBy(m.sender, m, hex(signature).toString("base64url"));
+  const point = number(m.sender.replace("did:key:z", ""), BASE58).toString(16).replace(/^8024/, "");
+  const key = hex("3039301306072a8648ce3d020106082a8648ce3d030107032200" + point);
+  return crypto.verify("sha256", text, { key, format: "der", type: "spki", dsaEncoding: signature.length === 128 ? "ieee-p1363" : "der" }, hex(signature));
+}
+
+each("messages.json", (v) => v.problem !== "malformed", (v) => {
+  const { signature, ...m } = JSON.parse(v.json);
+  const age = v.now - m.created_at;
+  assert.equal(isSignedMessage({ signature, ...m }), v.problem !== "bad-signature");
+  assert.equal(Math.abs(age) > 300_000 || age > m.expires_in * 1000, v.problem === "expired");
+  if (good(v)) assert.equal(canonical(m), v.signed);
+});
