@@ -3,6 +3,7 @@ package mail
 import (
 	"cmp"
 	"context"
+	"io"
 	"time"
 
 	p2p "github.com/libp2p/go-libp2p/core/network"
@@ -105,6 +106,11 @@ func (o *Office) acceptStream(stream p2p.Stream) {
 		}
 	}
 	network.WriteJSON(stream, reply) // if it is lost, the question comes again
+	if err != nil {
+		// A sender that is still writing a large envelope would never get to read why it was refused.
+		stream.SetDeadline(time.Now().Add(askTimeout))
+		io.CopyN(io.Discard, stream, 4*msg.MaxSize)
+	}
 }
 
 func (o *Office) serve(peer protocol.Key, q *question, stream p2p.Stream) (*answer, error) {
