@@ -48,6 +48,9 @@ type Config struct {
 	Policy   reputation.Policy
 	Gateways []protocol.Key
 
+	// Hub makes the node a hub for small devices: see Node.Hub.
+	Hub bool
+
 	// Rails opens more ways to pay, besides Cashu and L402.
 	Rails []func(*store.Store) (pay.Rail, error)
 

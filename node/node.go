@@ -17,6 +17,7 @@ import (
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/call"
 	"github.com/souk/souk/node/deal"
+	"github.com/souk/souk/node/hub"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/node/pay/cashu"
@@ -37,6 +38,7 @@ type Node struct {
 	reach  work.Signal // fires when the tools that an agent can call may have changed
 
 	approvals *access.Approvals
+	hub       *hub.Hub
 	deals     *deal.Book
 	wallet    *pay.Wallet
 	ecash     *cashu.Wallet
@@ -71,6 +73,9 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	if n.agents, err = access.Open(n.store, n.reach.Fire); err == nil {
+		err = n.openHub()
+	}
+	if err == nil {
 		err = n.begin(ctx, func(*stay) error {
 			if config.Prepare == nil {
 				return nil

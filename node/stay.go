@@ -52,6 +52,9 @@ func (n *Node) begin(ctx context.Context, prepare func(*stay) error) error {
 		n.reach.Fire()
 	}
 	if err == nil {
+		err = n.enterHub(s)
+	}
+	if err == nil {
 		err = s.network.Start(ctx)
 	}
 	if err != nil {

@@ -27,6 +27,8 @@ const (
 type Agent struct {
 	Name  string `json:"name"`
 	Token string `json:"token"` // a secret, kept so that the operator can look it up
+	// Device is the DID of the hub's device that calls as this agent, if one does.
+	Device string `json:"device,omitempty"`
 	Grants
 }
 
@@ -78,7 +80,9 @@ func CheckName(name string) error {
 // Add makes an agent with a new token, or gives these grants to the one that has the
 // name, in whatever case. With nil grants that one stays as it is, and a new one has
 // the zero Grants. The agent is on disk when Add returns.
-func (as *Agents) Add(name string, grants *Grants) (*Agent, error) {
+func (as *Agents) Add(name string, grants *Grants) (*Agent, error) { return as.add(name, "", grants) }
+
+func (as *Agents) add(name, device string, grants *Grants) (*Agent, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
@@ -86,14 +90,16 @@ func (as *Agents) Add(name string, grants *Grants) (*Agent, error) {
 	defer as.editing.Unlock()
 	a, err := as.Named(name)
 	switch {
+	case err == nil && a.Device != device:
+		return nil, a.checkHolder(device)
 	case err == nil && grants == nil:
 		return a, nil
 	case err == nil:
-		a = &Agent{Name: a.Name, Token: a.Token}
+		a = &Agent{Name: a.Name, Token: a.Token, Device: device}
 	case len(as.named) >= MaxAgents:
 		return nil, protocol.TooLarge.Errorf("a node can have up to %d agents", MaxAgents).WithHint("remove one first")
 	default:
-		a = &Agent{Name: name, Token: tokenPrefix + strings.ToLower(rand.Text())}
+		a = &Agent{Name: name, Token: tokenPrefix + strings.ToLower(rand.Text()), Device: device}
 	}
 	if grants != nil {
 		if err := grants.Check(); err != nil {
@@ -111,11 +117,15 @@ func (as *Agents) Add(name string, grants *Grants) (*Agent, error) {
 }
 
 // Remove ends an agent and its token. Its calls under way run to their end.
-func (as *Agents) Remove(name string) error {
+func (as *Agents) Remove(name string) error { return as.remove(name, "") }
+
+func (as *Agents) remove(name, device string) error {
 	as.editing.Lock()
 	defer as.editing.Unlock()
 	a, err := as.Named(name)
 	if err != nil {
+		return err
+	} else if err := a.checkHolder(device); err != nil {
 		return err
 	}
 	key := strings.ToLower(name)

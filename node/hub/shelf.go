@@ -1,0 +1,114 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/tool"
+)
+
+// toolOf returns a capability's tool, with no handler.
+func (s *stay) toolOf(c Capability) (tool.Tool, error) {
+	params, err := schemaOf(c.InputSchema)
+	result, resultErr := schemaOf(c.OutputSchema)
+	t := tool.Tool{
+		Name: c.Tool, About: c.Summary, Type: c.Type, Params: params, Result: result, Safe: c.Safe,
+		Timeout: time.Duration(c.Timeout * float64(time.Second)),
+	}
+	if s.Network.IsOpen() { // which has no members
+		t.To = []protocol.Key{s.Network.Self()}
+	}
+	return t, cmp.Or(err, resultErr)
+}
+
+// absent is the handler of a device that is offline. The shelf polls a tool.Checker, so only
+// these are one, and a device that is online costs no timer.
+type absent struct{ handler }
+
+func (absent) Check(context.Context) error {
+	return protocol.Unreachable.Errorf("the device is offline")
+}
+
+// IsDevice reports whether a tool is a device's capability.
+func IsDevice(t tool.Tool) bool {
+	switch t.Handler.(type) {
+	case handler, absent:
+		return true
+	}
+	return false
+}
+
+// othersTools returns the folded names on the shelf that are not the hub's to touch.
+func (s *stay) othersTools() map[string]bool {
+	taken := map[string]bool{}
+	for _, shared := range s.Shelf.Tools() {
+		if !IsDevice(shared.Tool) {
+			taken[tool.Fold(shared.Name)] = true
+		}
+	}
+	return taken
+}
+
+// shelve shares a device's tools, as working or not. h.editing must be held.
+func (h *Hub) shelve(s *stay, d *device, taken map[string]bool) {
+	if d.approved == nil {
+		return
+	}
+	h.mu.Lock()
+	d.listed = d.online()
+	h.mu.Unlock()
+	for _, c := range d.approved.Capabilities {
+		t, err := s.toolOf(c)
+		if t.Handler = (handler{h, d, c.ID}); !d.listed {
+			t.Handler = absent{handler{h, d, c.ID}}
+		}
+		if taken[tool.Fold(t.Name)] {
+			err = protocol.Conflict.Errorf("the node shares another tool of that name")
+		} else if err == nil {
+			err = s.Shelf.Share(t)
+		}
+		if err != nil {
+			h.log.Warn("a device's capability is not shared", "tool", t.Name, "error", err)
+		}
+	}
+}
+
+// reshelve lists those of the devices that have come online, and unlists those that have gone.
+func (h *Hub) reshelve(s *stay, devices ...*device) {
+	settled := func(d *device) bool {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		return d.approved == nil || d.listed == d.online() || d.ctx.Err() != nil
+	}
+	if devices = slices.DeleteFunc(devices, settled); len(devices) == 0 {
+		return
+	}
+	h.editing.Lock()
+	defer h.editing.Unlock()
+	taken := s.othersTools()
+	for _, d := range slices.DeleteFunc(devices, settled) {
+		h.shelve(s, d, taken)
+	}
+}
+
+// replace brings the shelf and the mail into line with a new declaration. h.editing must be held.
+func (h *Hub) replace(s *stay, d *device, before *Declaration) {
+	taken := s.othersTools()
+	s.unshare(before, d.approved, taken)
+	h.shelve(s, d, taken)
+	s.Mail.Retry()
+}
+
+func (s *stay) unshare(before, now *Declaration, taken map[string]bool) {
+	if before == nil {
+		return
+	}
+	for _, c := range before.Capabilities {
+		if now.capability(c.ID) == nil && !taken[tool.Fold(c.Tool)] {
+			s.Shelf.Unshare(c.Tool) // fails only if it is not there
+		}
+	}
+}
