@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/souk/souk/internal/config"
+	"github.com/souk/souk/internal/doctor"
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/protocol"
 )
@@ -33,6 +34,8 @@ type Daemon interface {
 	SetState(name string) SetState
 	// URLs returns where the agent interface is, and the AHP server if there is one.
 	URLs() (agent, http string)
+	// Hub says how devices reach the node, or is nil if it is no hub.
+	Hub() *doctor.Hub
 	// Config returns the settings and tools in force, and why any of those tools
 	// could not be shared.
 	Config() (c config.Config, unserved map[string]error)
@@ -83,4 +86,4 @@ var Operator = slices.Concat([]Operation{
 	Ledger, Receipt,
 	Rate, Complain, Standing, ExportRatings, ImportRatings,
 	Trust, Untrust, Trusted, Block, Unblock, Blocked,
-}, moneyOps, ecashOps, lightningOps, negotiationOps, taskOps, mailOps, backupOps)
+}, moneyOps, ecashOps, lightningOps, negotiationOps, taskOps, mailOps, deviceOps, backupOps)
