@@ -1,7 +1,7 @@
 // Bench measures Souk beside baselines that it runs at the same time, and says
 // whether each ratio meets its target. docs/performance.md explains the figures.
 //
-//	go run ./internal/bench [-json] [-nodes N] [-part NAME] [SUITE]...
+//	go run ./internal/bench [-json] [-nodes N] [-part NAME] [-small] [SUITE]...
 package main
 
 import (
@@ -27,6 +27,7 @@ var suites = map[string]func(*lab) []row{
 	"money":     moneySuite,
 	"negotiate": negotiateSuite,
 	"standing":  standingSuite,
+	"tasks":     tasksSuite,
 }
 
 func main() {
@@ -48,7 +49,11 @@ func main() {
 		return err
 	})
 	flag.Func("part", "run just the part of suite standing that has this `name`", keepStandingPart)
+	small := flag.Bool("small", false, "run suite tasks with a tenth of its devices and its queue")
 	flag.Parse()
+	if *small {
+		hubDevices, queuedTasks = hubDevices/10, queuedTasks/10
+	}
 	names, known := flag.Args(), slices.Sorted(maps.Keys(suites))
 	if len(names) == 0 {
 		names = known
