@@ -36,6 +36,9 @@ func (c *cli) config() *cobra.Command {
 		if stored, _ := config.Load(c.dir); to != from && to != "" && len(stored.ForAll(true)) > 0 {
 			c.note("From its next start, the node shows these public tools to %q: %s.", to, strings.Join(stored.ForAll(true), ", "))
 		}
+		if stored, _ := config.Load(c.dir); !stored.Hub && len(args) > 1 && needsHub(args[0]) {
+			c.note("This has no effect until the node is a hub: souk up --detach --hub")
+		}
 		if absent == nil {
 			c.note("The running node takes this up when you restart it: souk up --detach")
 		}
@@ -78,7 +81,7 @@ func (c *cli) showConfig() error {
 	if err != nil {
 		return err
 	}
-	settings := stored.WithDefaults()
+	settings := stored.WithDefaults().Shown()
 	return c.show(settings, func() {
 		fmt.Printf("# %s\n", config.Path(c.dir))
 		toml.NewEncoder(os.Stdout).Encode(settings)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -83,8 +85,16 @@ func (c *cli) spawn(ctx context.Context, args []string) (status api.NodeStatus, 
 	}
 	defer crashes.Close()
 
+	// Every account can read a process's arguments, and a broker's URL may hold a password.
+	var secret io.Reader
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if url, ok := strings.CutPrefix(arg, "--mqtt="); ok {
+			args[i], secret = "--mqtt=-", strings.NewReader(url+"\n")
+		}
+	}
 	child := exec.Command(self, append([]string{"up", "--background", "--json", "--dir", c.dir}, args...)...)
-	child.Dir, child.Stderr, child.SysProcAttr = c.dir, crashes, detached()
+	child.Dir, child.Stdin, child.Stderr, child.SysProcAttr = c.dir, secret, crashes, detached()
 	printed, err := child.StdoutPipe()
 	if err == nil {
 		err = child.Start()

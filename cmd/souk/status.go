@@ -46,6 +46,12 @@ func (c *cli) showStatus(s api.NodeStatus) error {
 		if s.HTTPURL != "" {
 			sheet.add("HTTP at", s.HTTPURL)
 		}
+		if hub := s.Hub; hub != nil {
+			sheet.add("Hub at", append(hub.URLs, "("+hub.Advice()+")")...)
+			if hub.Broker != "" {
+				sheet.add("Broker", hub.Broker)
+			}
+		}
 		sheet.add("Process", fmt.Sprint(s.PID))
 		sheet.add("Trouble", s.Troubles...)
 		sheet.print()

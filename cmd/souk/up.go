@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,17 +23,54 @@ import (
 	"github.com/souk/souk/store"
 )
 
+type upFlag struct{ flag, key, usage string }
+
 // upFlags are the flags of up that are settings. Each may be given many times.
-var upFlags = []struct{ flag, key, usage string }{
+var upFlags = []upFlag{
 	{"name", "name", "the `name` that the node gives itself"},
 	{"network", "network", "join the open network of this `name`"},
 	{"peer", "peers", "stay connected to the node at this `multiaddr`"},
 	{"listen", "listen", "listen on this `multiaddr` (default every interface)"},
 	{"announce", "announce", "tell others that the node is at this `multiaddr`"},
 	{"http", "http", "serve your tools to HTTP callers, by AHP, on this `host:port`"},
-	{"tls-cert", "tls_cert", "with --http: the TLS certificate, a PEM `file`"},
-	{"tls-key", "tls_key", "with --http: that certificate's key, a PEM `file`"},
+	{"tls-cert", "tls_cert", "with --http or --hub: the TLS certificate, a PEM `file`"},
+	{"tls-key", "tls_key", "with --http or --hub: that certificate's key, a PEM `file`"},
 	{"proxied-as", "proxied_as", "with --http: a proxy provides TLS, at this https `URL`"},
+	{"hub", "hub", "be a hub for small devices; --hub=false stops that"},
+	{"hub-addr", "hub_addr", "serve devices on this `host:port`"},
+	{"hub-clear", "hub_clear", "serve devices on the LAN with no TLS: signed, but readable by all"},
+	{"mqtt", "mqtt", "serve devices through the MQTT broker at this `URL`; - reads it from standard input"},
+	{"mqtt-ca", "mqtt_ca", "with --mqtt: the broker's CA, a PEM `file`"},
+}
+
+// needsHub reports whether a setting means something only on a hub.
+func needsHub(key string) bool {
+	key = strings.ToLower(key)
+	return strings.HasPrefix(key, "hub_") || strings.HasPrefix(key, "mqtt")
+}
+
+// completeFlags makes the values of upFlags ready to be kept, in place.
+func completeFlags(given [][]string, stdin io.Reader) error {
+	hub := slices.IndexFunc(upFlags, func(f upFlag) bool { return f.key == "hub" })
+	for i, f := range upFlags {
+		if len(given[i]) != 1 || given[i][0] == "" {
+			continue
+		}
+		switch value := &given[i][0]; {
+		case strings.HasPrefix(f.key, "tls_") || f.key == "mqtt_ca":
+			*value, _ = filepath.Abs(*value) // the node runs in another folder
+		case f.key == "mqtt" && *value == "-":
+			line := bufio.NewScanner(stdin)
+			if !line.Scan() {
+				return misuse{protocol.Malformed.Errorf("--mqtt - wants the broker's URL on standard input")}
+			}
+			*value = strings.TrimSpace(strings.TrimPrefix(line.Text(), "\ufeff"))
+		}
+		if on, err := strconv.ParseBool(given[i][0]); needsHub(f.key) && given[hub] == nil && given[i][0] != "" && (on || err != nil) {
+			given[hub] = []string{"true"}
+		}
+	}
+	return nil
 }
 
 func (c *cli) up() *cobra.Command {
@@ -42,12 +82,20 @@ func (c *cli) up() *cobra.Command {
 With --detach, a node that is running with other settings is restarted.`,
 		Example: `  souk up --detach --network bazaar
   souk up --detach --network bazaar --peer /ip4/192.168.1.5/tcp/7685/p2p/12D3KooW...
-  souk up --detach --http 127.0.0.1:8080`,
+  souk up --detach --http 127.0.0.1:8080
+  souk up --detach --hub --mqtt mqtt://127.0.0.1`,
 		Args: takes(0, 0),
 	}
 	given := make([][]string, len(upFlags))
 	for i, f := range upFlags {
-		command.Flags().StringArrayVar(&given[i], f.flag, nil, f.usage)
+		if f.key == "hub" || f.key == "hub_clear" {
+			command.Flags().BoolFunc(f.flag, f.usage, func(value string) error {
+				given[i] = []string{value}
+				return nil
+			})
+		} else {
+			command.Flags().StringArrayVar(&given[i], f.flag, nil, f.usage)
+		}
 	}
 	command.Flags().BoolVarP(&detach, "detach", "d", false, "run in the background, and return when the node is ready")
 	command.Flags().BoolVar(&background, "background", false, "be the process that --detach starts")
@@ -55,10 +103,8 @@ With --detach, a node that is running with other settings is restarted.`,
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx := command.Context()
-		for i, f := range upFlags {
-			if strings.HasPrefix(f.flag, "tls-") && len(given[i]) == 1 && given[i][0] != "" {
-				given[i][0], _ = filepath.Abs(given[i][0]) // the node runs in another folder
-			}
+		if err := completeFlags(given, os.Stdin); err != nil {
+			return err
 		}
 		adjust := func(s *config.Settings) error {
 			for i, f := range upFlags {

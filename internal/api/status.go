@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/souk/souk/internal/doctor"
 	"github.com/souk/souk/protocol"
 )
 
@@ -22,6 +23,8 @@ type NodeStatus struct {
 
 	AgentURL string `json:"agent_url"`
 	HTTPURL  string `json:"http_url"` // empty while the node runs no AHP server
+
+	Hub *doctor.Hub `json:"hub,omitzero"` // nil unless the node is one
 
 	// Troubles are the things that the operator should see to.
 	Troubles []string `json:"troubles"`
@@ -69,6 +72,9 @@ var Status = Op[None, NodeStatus]{"status", func(_ context.Context, s *Session, 
 	}
 	for _, err := range net.DialFailures() {
 		status.Troubles = append(status.Troubles, err.Error())
+	}
+	if status.Hub = s.Daemon.Hub(); status.Hub != nil && status.Hub.BrokerTrouble != "" {
+		status.Troubles = append(status.Troubles, "no connection to the broker: "+status.Hub.BrokerTrouble)
 	}
 	status.Troubles = append(status.Troubles, s.unlisted()...)
 	return status, nil

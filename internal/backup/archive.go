@@ -30,7 +30,7 @@ const (
 
 // settings is the files of a node's folder that a backup holds besides the store. The ports
 // keep true what clients were told.
-var settings = []string{"config.toml", "agent-port", "http-port", "last-network"}
+var settings = []string{"config.toml", "agent-port", "http-port", "hub-port", "last-network"}
 
 // Info says whose a backup is, and of when.
 type Info struct {

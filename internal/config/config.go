@@ -90,7 +90,7 @@ func (s Settings) Node(dir string) node.Config {
 	gateways, _ := s.gateways()
 	return node.Config{
 		Dir: dir, Name: s.Name, Network: s.Network, Listen: s.Listen, Announce: s.Announce, Peers: s.Peers,
-		Receipts: node.Publishing(strings.ToLower(s.Receipts)), Policy: policy, Gateways: gateways,
+		Receipts: node.Publishing(strings.ToLower(s.Receipts)), Policy: policy, Gateways: gateways, Hub: s.Hub,
 	}
 }
 

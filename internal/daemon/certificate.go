@@ -12,7 +12,7 @@ import (
 // rereadEvery is how soon a renewed certificate is used.
 const rereadEvery = time.Minute
 
-// A certificate is the AHP server's, kept up with its files.
+// A certificate is that of the AHP server and the hub, kept up with its files.
 type certificate struct {
 	certFile, keyFile string
 	log               *slog.Logger
@@ -20,6 +20,18 @@ type certificate struct {
 	mu   sync.Mutex
 	pair *tls.Certificate
 	read time.Time
+}
+
+// certificate returns the one that the settings name.
+func (d *Daemon) certificate() (*certificate, error) {
+	if d.pair == nil {
+		pair := &certificate{certFile: d.inFolder(d.config.TLSCert), keyFile: d.inFolder(d.config.TLSKey), log: d.log}
+		if err := pair.load(); err != nil {
+			return nil, err
+		}
+		d.pair = pair
+	}
+	return d.pair, nil
 }
 
 func (c *certificate) load() error {

@@ -46,6 +46,8 @@ type Daemon struct {
 	agents            *agent.Front
 	servers           []*serve.Server
 	agentURL, httpURL string
+	pair              *certificate // nil until a server needs it
+	hub               *hubLinks    // nil unless the node is a hub
 
 	stopOnce sync.Once
 	stopping chan struct{}
@@ -90,7 +92,7 @@ func Start(ctx context.Context, options Options) (_ *Daemon, err error) {
 	if d.node, err = node.Open(ctx, settings); err != nil {
 		return nil, d.explain(err)
 	}
-	if err := errors.Join(d.serveAgents(), d.serveAHP()); err != nil {
+	if err := errors.Join(d.serveAgents(), d.serveAHP(), d.serveHub(ctx)); err != nil {
 		return nil, err
 	}
 	if err := config.EditSettings(d.dir, options.Adjust); err != nil {
@@ -155,6 +157,9 @@ func (d *Daemon) Close() (err error) {
 	select {
 	case <-closed:
 	case <-ctx.Done():
+	}
+	if d.hub != nil {
+		d.hub.close()
 	}
 	if d.agents != nil {
 		d.agents.Close()

@@ -48,8 +48,8 @@ func (d *Daemon) serveAHP() error {
 	}
 	scheme, secure, pair := "http://", (*tls.Config)(nil), (*certificate)(nil)
 	if s.TLSCert != "" {
-		pair = &certificate{certFile: d.inFolder(s.TLSCert), keyFile: d.inFolder(s.TLSKey), log: d.log}
-		if err := pair.load(); err != nil {
+		var err error
+		if pair, err = d.certificate(); err != nil {
 			return err
 		}
 		scheme, secure = "https://", &tls.Config{GetCertificate: pair.get}

@@ -94,6 +94,8 @@ func TestMulticastDNS(t *testing.T) {
 		eventually(t, "the goodbye is heard", func() bool { return len(a.Status().Foreign) == 0 })
 	})
 
+	step("a device finds a hub", findsHub)
+
 	step("addresses change", func(t *testing.T, here *machine) {
 		a, b := newStation(t, "n", everywhere), newStation(t, "n", everywhere)
 		eventually(t, "they meet", func() bool { return a.saw(b.id, "/ip4/192.168.1.5/tcp/1") })

@@ -1,0 +1,93 @@
+// Home has a thermometer on MQTT and an air conditioner on WebSocket behind a hub, and an
+// assistant on a second node that uses both. All stays on this machine.
+//
+//	mosquitto -p 1883 &
+//	go run ./examples/home mqtt://127.0.0.1:1883
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/souk/souk/internal/config"
+	"github.com/souk/souk/internal/daemon"
+	"github.com/souk/souk/node"
+	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/node/task"
+)
+
+func main() {
+	if len(os.Args) != 2 {
+		fmt.Fprintln(os.Stderr, "usage: home mqtt://HOST:PORT")
+		os.Exit(2)
+	}
+	run(os.Args[1], os.Stdout)
+}
+
+func run(broker string, out io.Writer) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	loopback := []string{"/ip4/127.0.0.1/tcp/0"}
+
+	// This is `souk up --hub --mqtt URL`.
+	dir := must(os.MkdirTemp("", "home"))
+	defer os.RemoveAll(dir)
+	up := must(daemon.Start(ctx, daemon.Options{Dir: dir, Adjust: func(s *config.Settings) error {
+		s.Hub, s.MQTT = true, broker
+		s.Listen, s.HubAddr, s.AgentAddr = loopback, "127.0.0.1:0", "127.0.0.1:0"
+		return nil
+	}}))
+	defer up.Close()
+	if trouble := up.Hub().BrokerTrouble; trouble != "" {
+		panic("no connection to the broker: " + trouble)
+	}
+	hub := up.Session().Node
+
+	stopThermometer := startThermometer(broker)
+	defer stopThermometer()
+	aircon := startAircon(up.Hub().URLs[0])
+	defer aircon.Close()
+
+	// The operator sees both in `souk approvals`, and approves them.
+	for len(must(hub.Approvals().List())) < 2 {
+		check(ctx.Err())
+		time.Sleep(10 * time.Millisecond)
+	}
+	_, err := hub.Call(ctx, node.Request{Tool: "thermo.read"})
+	fmt.Fprintln(out, "before approval:", err)
+	for _, question := range must(hub.Approvals().List()) {
+		must(hub.Approvals().Approve(ctx, question.ID))
+	}
+
+	assistant := must(node.Open(ctx, node.Config{InMemory: true, Listen: loopback}))
+	defer assistant.Close()
+	check(assistant.Join(ctx, must(hub.Network().Invite(network.Invitation{})).String(), node.JoinOptions{}))
+
+	var room temperature
+	check(json.Unmarshal(must(assistant.Call(ctx, node.Request{Tool: "thermo.read", Provider: hub.Key()})).Data, &room))
+	fmt.Fprintln(out, "the assistant reads", room.Degrees, "degrees")
+
+	cool := node.Request{Tool: "aircon.set", Provider: hub.Key(), Params: temperature{24}}
+	id := must(assistant.Submit(ctx, task.Request{Request: cool})).ID
+	fmt.Fprintf(out, "the air conditioner is %s\n", must(assistant.Tasks().Wait(ctx, nil, id, task.Reader{})).Data)
+}
+
+type temperature struct {
+	Degrees float64 `json:"degrees"`
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
