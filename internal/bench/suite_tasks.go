@@ -20,8 +20,8 @@ var (
 	queuedTasks = 10_000
 )
 
-// tasksSuite drains a long queue.
-func tasksSuite(l *lab) []row { return queueRows(l) }
+// tasksSuite times a task through a hub, weighs a full hub, and drains a long queue.
+func tasksSuite(l *lab) []row { return slices.Concat(roundTripRows(l), crowdRows(l), queueRows(l)) }
 
 // queueRows submits tasks while their provider is away, and times their ends, as the sender
 // records them, once it is back. Both nodes are in this process, each with a store on disk.

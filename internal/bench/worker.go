@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime/pprof"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -38,6 +39,7 @@ type outcome struct {
 	PerSecond    float64
 	MedianMillis float64
 	Memory       memory
+	Syncs        int64 // so far, if the role counts them
 }
 
 // A player is a role, once it is ready.
@@ -45,6 +47,8 @@ type player struct {
 	address string
 	echo    func(ctx context.Context, text []byte, once bool) ([]byte, error)
 	stream  func(ctx context.Context, bytes int) error
+	prepare func(ctx context.Context) error // before each job, if set
+	syncs   *atomic.Int64
 	close   func() error
 }
 
@@ -53,6 +57,8 @@ var roles = map[string]func(context.Context, setup) (player, error){
 	"souk-consumer": soukConsumer,
 	"souk-seller":   soukSeller,
 	"souk-buyer":    soukBuyer,
+	"souk-hub":      soukHub,
+	"plain-hub":     plainHub,
 	"mcp-server":    mcpServer,
 	"mcp-client":    mcpClient,
 
@@ -90,11 +96,19 @@ func playRole(role string) error {
 		} else if err != nil {
 			return err
 		}
+		if p.prepare != nil {
+			if err := p.prepare(ctx); err != nil {
+				return err
+			}
+		}
 		done, err := p.do(ctx, j)
 		if err != nil {
 			return err
 		}
 		done.Memory = readMemory()
+		if p.syncs != nil {
+			done.Syncs = p.syncs.Load()
+		}
 		answer = done
 	}
 }
