@@ -124,7 +124,7 @@ func TestAWaitEndsAndItsTaskGoesOn(t *testing.T) {
 	networktest.Eventually(t, "the progress is known", func() bool {
 		return strings.Contains(textOf(callTool(t, s, "task_wait", `{"task":"`+slow+`"}`)), `"message":"half"`)
 	})
-	wait := &sdk.CallToolParams{Name: "task_wait", Arguments: rawJSON(`{"task":"`+slow+`","wait_seconds":1}`), Meta: sdk.Meta{"progressToken": "p"}}
+	wait := &sdk.CallToolParams{Name: "task_wait", Arguments: rawJSON(`{"task":"` + slow + `","wait_seconds":1}`), Meta: sdk.Meta{"progressToken": "p"}}
 	contains(t, textOf(must(s.CallTool(t.Context(), wait))), `"state":"running"`, "has not ended")
 	contains(t, <-progress, "half")
 	refused(t, s, "task_wait", `{"task":"`+slow+`","wait_seconds":51}`, "from 0 to 50")
