@@ -64,24 +64,29 @@ a tool on any AHP server.`,
 		}
 
 		var whole wholeResult
-		var screen *screenWriter
-		var result io.Writer = os.Stdout
-		if c.json {
-			result = &whole
-		} else if isTerminal(os.Stdout) {
-			screen = &screenWriter{before: c.progress.stop}
-			result = screen
-		}
+		result, finish := c.resultWriter(&whole)
 		answered, err := control.Stream(command.Context(), c.dir, api.Call, request, body, io.MultiWriter(counter{&received}, result))
-		if screen != nil && screen.finish() {
-			c.note("The result holds bytes that are not text, shown as \uFFFD. Redirect it to a file to get them.")
-		}
-		if answered == nil {
+		if finish(); answered == nil {
 			return hintParams(err)
 		}
 		return c.finishCall(*answered, whole.Bytes(), err)
 	}
 	return command
+}
+
+// resultWriter returns where a result's bytes go, and what to call after the last.
+func (c *cli) resultWriter(whole *wholeResult) (_ io.Writer, finish func()) {
+	if c.json {
+		return whole, func() {}
+	} else if !isTerminal(os.Stdout) {
+		return os.Stdout, func() {}
+	}
+	screen := &screenWriter{before: c.progress.stop}
+	return screen, func() {
+		if screen.finish() {
+			c.note("The result holds bytes that are not text, shown as \uFFFD. Redirect it to a file to get them.")
+		}
+	}
 }
 
 // finishCall prints the end of a call that has a receipt, and may have failed.

@@ -65,21 +65,6 @@ and a task that has ended can be read again.`,
 	return command
 }
 
-// resultWriter returns where a result's bytes go, and what to call after the last.
-func (c *cli) resultWriter(whole *wholeResult) (_ io.Writer, finish func()) {
-	if c.json {
-		return whole, func() {}
-	} else if !isTerminal(os.Stdout) {
-		return os.Stdout, func() {}
-	}
-	screen := &screenWriter{before: c.progress.stop}
-	return screen, func() {
-		if screen.finish() {
-			c.note("The result holds bytes that are not text, shown as \uFFFD. Redirect it to a file to get them.")
-		}
-	}
-}
-
 // followTask keeps the latest news of a task, until ctx ends.
 func (c *cli) followTask(ctx context.Context, id string, t *api.Task) *atomic.Pointer[api.Task] {
 	var latest atomic.Pointer[api.Task]
