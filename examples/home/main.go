@@ -2,7 +2,8 @@
 // assistant on a second node that uses both. All stays on this machine.
 //
 //	mosquitto -p 1883 &
-//	go run ./examples/home mqtt://127.0.0.1:1883
+//	npm ci --prefix internal/interop/testdata
+//	NODE_PATH=internal/interop/testdata/node_modules go run ./examples/home mqtt://127.0.0.1:1883
 package main
 
 import (
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -17,6 +19,7 @@ import (
 	"github.com/souk/souk/internal/config"
 	"github.com/souk/souk/internal/daemon"
 	"github.com/souk/souk/node"
+	"github.com/souk/souk/node/mail"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/task"
 )
@@ -48,16 +51,14 @@ func run(broker string, out io.Writer) {
 	}
 	hub := up.Session().Node
 
-	stopThermometer := startThermometer(broker)
-	defer stopThermometer()
+	hall := startHall(ctx, broker, dir)
+	defer hall.close()
+	hall.warmTo(26)
 	aircon := startAircon(up.Hub().URLs[0])
 	defer aircon.Close()
 
 	// The operator sees both in `souk approvals`, and approves them.
-	for len(must(hub.Approvals().List())) < 2 {
-		check(ctx.Err())
-		time.Sleep(10 * time.Millisecond)
-	}
+	until(ctx, func() bool { return len(must(hub.Approvals().List())) == 2 })
 	_, err := hub.Call(ctx, node.Request{Tool: "thermo.read"})
 	fmt.Fprintln(out, "before approval:", err)
 	for _, question := range must(hub.Approvals().List()) {
@@ -75,6 +76,24 @@ func run(broker string, out io.Writer) {
 	cool := node.Request{Tool: "aircon.set", Provider: hub.Key(), Params: temperature{24}}
 	id := must(assistant.Submit(ctx, task.Request{Request: cool})).ID
 	fmt.Fprintf(out, "the air conditioner is %s\n", must(assistant.Tasks().Wait(ctx, nil, id, task.Reader{})).Data)
+
+	// When the hall gets too warm, the thermometer asks for cooling itself, and tells the group.
+	check(assistant.Mail().Join(ctx, "home"))
+	until(ctx, func() bool {
+		return slices.ContainsFunc(hub.Mail().Groups(), func(g mail.Group) bool { return len(g.Nodes) > 0 })
+	})
+	hall.warmTo(29.5)
+	fmt.Fprintln(out, "the thermometer hears from the air conditioner:", hall.await("the air conditioner: "))
+	for _, item := range must(assistant.Mail().Inbox(ctx, mail.Reading{Wait: time.Minute})).Items {
+		fmt.Fprintf(out, "the assistant is told %s %s\n", item.Message.Type, item.Message.Payload)
+	}
+}
+
+func until(ctx context.Context, done func() bool) {
+	for !done() {
+		check(ctx.Err())
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 type temperature struct {

@@ -9,11 +9,15 @@ import (
 )
 
 func TestHome(t *testing.T) {
+	interop.Node(t, "") // only to say what is missing, if anything
+	t.Setenv("NODE_PATH", interop.Path("node_modules"))
 	var out strings.Builder
 	run(interop.StartBroker(t, interop.BrokerOptions{}).URL, &out)
 	want := `^before approval: .*"thermo.read".*
-the assistant reads 29.5 degrees
-the air conditioner is cooling from 29.5 to 24
+the assistant reads 26 degrees
+the air conditioner is cooling from 26 to 24
+the thermometer hears from the air conditioner: "cooling from 29.5 to 24"
+the assistant is told too_warm \{"degrees":29.5\}
 $`
 	if !regexp.MustCompile(want).MatchString(out.String()) {
 		t.Errorf("got\n%s", &out)

@@ -127,6 +127,7 @@ async function join() {
   const time = await retry(nonce, () => publish('time', nonce))
   clock = time.created_at - performance.now()
   dated = 0
+  joining = false
   if (!kept.hub) {
     kept.hub = time.sender
     keep()
@@ -137,7 +138,6 @@ async function join() {
     endpoint: { protocol: 'mqtt' },
     groups: [GROUP],
   })).catch(fail)
-  joining = false
 }
 
 // Receiving
@@ -147,19 +147,27 @@ const HUB_ONLY = /^(time|challenge|challenge_response|register|heartbeat|discove
 /** What was handled in the last 10 minutes, with its answer. @type {Map<string, Draft | undefined>} */
 const handled = new Map()
 
+/** One spelling for each DID and group. @param {string} address */
+function plain(address) {
+  if (!address.startsWith('group:')) return address.replace(/^did:anp:agent:/, 'did:key:')
+  return `group:${address.slice(6).normalize('NFKC').toLowerCase().split(/[-_\s]/).filter(Boolean).join('-')}`
+}
+
 /** Checks an envelope, and handles it once. @param {Envelope} envelope */
 function receive(envelope) {
-  const { msg_id, type, sender, recipient, created_at, payload } = envelope
+  const { msg_id, type, created_at, payload } = envelope
+  const [sender, recipient] = [envelope.sender, envelope.recipient].map(plain)
   if (HUB_ONLY.test(type) && sender !== kept.hub && (kept.hub || type !== 'time')) throw new Error('not from the hub')
   if (![me, `group:${GROUP}`].includes(recipient) && !(recipient === '*' && /^(time|error)$/.test(type))) throw new Error('not for me')
   if (type === 'time') return waiting.get(payload.nonce)?.(envelope)
   if (!(Math.abs(created_at - now()) <= 5 * MINUTE)) {
-    if (sender === kept.hub) join() // the clock that is wrong may be this one
+    if (sender === kept.hub) join() // it may be this clock that is wrong
     throw new Error('out of date')
   }
   const id = `${sender} ${msg_id}`
   const again = handled.has(id)
   if (!again) {
+    if (handled.size >= 10_000 && sender !== kept.hub) throw new Error('over 10,000 envelopes in 10 minutes')
     handled.set(id, handle(envelope))
     setTimeout(() => handled.delete(id), 10 * MINUTE)
   }
@@ -171,6 +179,7 @@ function receive(envelope) {
 /** Acts on an envelope, and returns its answer if one is due. @param {Envelope} envelope @returns {Draft | undefined} */
 function handle(envelope) {
   const { msg_id: reply_to, type, payload } = envelope
+  const answers = waiting.get(payload.reply_to)
   switch (type) {
     case 'task_request':
       return draft('task_result', { reply_to, ...read() })
@@ -178,17 +187,18 @@ function handle(envelope) {
       return
     case 'task_result':
       console.log('the air conditioner:', JSON.stringify(payload.problem ?? payload.result))
-      waiting.get(payload.reply_to)?.(envelope)
+      answers?.(envelope)
       return draft('ack', { reply_to })
     case 'error':
       if (/:(expired|unauthorized)$/.test(payload.problem.type)) join()
-      if (/:conflict$/.test(payload.problem.type) && /replay/.test(payload.problem.detail)) return
+      if (/:conflict$/.test(payload.problem.type) && payload.problem.detail.includes('is a replay')) return
     // falls through
     case 'ack':
     case 'task_accept':
     case 'task_reject':
       if (payload.status && payload.status !== status) console.log((status = payload.status))
-      return void waiting.get(payload.reply_to)?.(envelope)
+      answers?.(envelope)
+      return
     default: // a message, or the task_cancel of a reading that is over already
       return draft('ack', { reply_to })
   }
