@@ -311,6 +311,9 @@ func (b *postBranch) Deliver(_ context.Context, to msg.DID, m *msg.Message) erro
 	if b.away[to] {
 		return protocol.Unreachable.Errorf("it has no link")
 	}
+	if kind, refused := strings.CutPrefix(m.ID, "refuse-"); refused {
+		return protocol.Kind(kind).Errorf("not for me")
+	}
 	b.got = append(b.got, string(to)+" "+m.ID)
 	return nil
 }
@@ -370,6 +373,59 @@ func TestMailGoesToAndFromDevices(t *testing.T) {
 	if want := fmt.Sprintf("[direct all] [all to-%s] [all news to-%s]", lock, far); got != want {
 		t.Errorf("the devices got %s, want %s", got, want)
 	}
+}
+
+// newPostHub starts a hub with one device.
+func newPostHub(t *testing.T, device msg.DID, away bool, peers ...*postNode) (*postNode, *postBranch) {
+	hub, branch := newPostNode(t, peers...), &postBranch{away: map[msg.DID]bool{device: away}}
+	hub.Mail().Attach(branch)
+	hub.ok(hub.Mail().Join(t.Context(), "hubs"))
+	return hub, branch
+}
+
+func TestMailForADeviceOutlivesItsHubsRestart(t *testing.T) {
+	t.Parallel()
+	lamp := msg.DIDOf(protocol.GenerateSigner().Key())
+	hub, _ := newPostHub(t, lamp, true)
+	hub.send("group:home", "all", mail.Queued)
+	hub.Close()
+	hub.open()
+	awaitThat(t, "it is tried before the hub is attached", func() bool {
+		left, _ := hub.Mail().Outbox()
+		return len(left) == 1 && left[0].Problem != nil
+	})
+	branch := &postBranch{away: map[msg.DID]bool{lamp: false}}
+	hub.Mail().Attach(branch)
+	if failed := hub.drained(); len(failed) > 0 || len(branch.gave(lamp)) != 1 {
+		t.Errorf("the lamp got %v, and these failed: %+v", branch.gave(lamp), failed)
+	}
+}
+
+func TestMailThatADeviceRefusesHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	ann, lamp := newPostNode(t), msg.DIDOf(protocol.GenerateSigner().Key())
+	newPostHub(t, lamp, false, ann)
+	ann.sees("hubs", 1)
+	for _, kind := range []string{"not-found", "internal", "cancelled", "its-own-word"} {
+		ann.refused(ann.send(lamp.Address(), "refuse-"+kind, mail.Failed).Deliveries[0].Problem, protocol.Forbidden, kind)
+	}
+	ann.send(lamp.Address(), "next", mail.Delivered)
+}
+
+func TestMailToAGroupIsNotKeptBackByAHubThatNamesAnothersDevice(t *testing.T) {
+	t.Parallel()
+	ann, lamp := newPostNode(t), msg.DIDOf(protocol.GenerateSigner().Key())
+	newPostHub(t, lamp, true, ann)
+	ann.sees("hubs", 1)
+	ann.send("group:home", "first", mail.Queued)
+	awaitThat(t, "the first hub has named the lamp", func() bool {
+		left, _ := ann.Mail().Outbox()
+		return len(left) == 1 && left[0].Recipient == lamp
+	})
+	_, real := newPostHub(t, lamp, false, ann)
+	ann.sees("hubs", 2)
+	ann.send("group:home", "second", mail.Queued)
+	awaitThat(t, "the lamp has it from its own hub", func() bool { return slices.Contains(real.gave(lamp), "second") })
 }
 
 func TestAFullInboxLosesNothingUnread(t *testing.T) {

@@ -82,9 +82,18 @@ func (o *Office) pass(ctx context.Context, device msg.DID, m *msg.Message) error
 	ctx, cancel := context.WithTimeout(ctx, deviceTimeout)
 	defer cancel()
 	if err := (*o.branch.Load()).Deliver(ctx, device, m); err != nil {
+		if p := protocol.ProblemOf(err); !isPassing(p) && !isFinal(p, device.Address()) && o.hasDevice(device) {
+			// It would be retried, and hold up all that is behind it.
+			return protocol.Forbidden.Errorf("the device refused the message (%s): %v", p.Kind(), p)
+		}
 		return err
 	}
 	return st.UpdateLazily(func(tx *store.Tx) error { return passed.Put(tx, st.Uptime(), key, []byte{1}) })
+}
+
+// isPassing reports whether a device that did not take a message may take it later.
+func isPassing(p *protocol.Problem) bool {
+	return slices.Contains([]protocol.Kind{protocol.Unreachable, protocol.Unavailable, protocol.Timeout, protocol.Limit, protocol.Expired}, p.Kind())
 }
 
 // Relay passes on a device's checked message, as it signed it: to this node's inbox, another device, a

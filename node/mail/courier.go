@@ -175,7 +175,7 @@ func (o *Office) attempt(ctx context.Context, e *entry) (err error) {
 
 // deliver signs an entry's message afresh and hands it over. For a hub's devices it returns their entries.
 func (o *Office) deliver(ctx context.Context, e *entry) (devices []*entry, _ error) {
-	t := target{did: e.Recipient, hub: e.Hub, devices: e.Devices, strangers: e.Strangers}
+	t := target{did: e.Recipient, hub: e.Hub, own: e.Own, devices: e.Devices, strangers: e.Strangers}
 	if t.devices {
 		behind, err := o.devicesAt(ctx, t, e.To)
 		for _, device := range behind {

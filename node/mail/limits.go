@@ -15,10 +15,13 @@ const (
 	maxGroups = 64 // that one node joins
 	maxDepth  = 64 // of an envelope, so that it can still be read inside a list or an answer
 
-	maxQueued     = 1000    // for one recipient
-	maxRecipients = 4096    // that have something queued
-	maxDeliveries = 100_000 // a message to a group has one for each recipient
-	maxFailures   = 256     // that are remembered
+	maxQueued      = 1000     // for one recipient
+	maxQueuedBytes = 16 << 20 // likewise
+	maxBehind      = 1024     // devices of one hub that have a group's message queued
+	maxCopied      = 25_000   // copies of such messages for them
+	maxRecipients  = 4096     // that have something queued
+	maxDeliveries  = 100_000  // a message to a group has one for each recipient
+	maxFailures    = 256      // that are remembered
 
 	maxLanes    = 16 // streams to one peer
 	maxVisits   = 32 // from one peer, or from all strangers

@@ -1,12 +1,15 @@
 package mail
 
 import (
+	"cmp"
 	"errors"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/souk/souk/node/network/networktest"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/msg"
 	"github.com/souk/souk/store"
 )
 
@@ -62,6 +65,47 @@ func TestAFullQueueFailsAloneAndAnEmptyOutboxKeepsNothing(t *testing.T) {
 	for item := range st.Scan(store.Range{Prefix: "/mail/"}) {
 		if key := "/mail/" + item.Name; key != failureKey && key != failedPrefix+store.Number(1) {
 			t.Errorf("%s is left", key)
+		}
+	}
+}
+
+func TestNoRecipientOrHubFillsTheOutbox(t *testing.T) {
+	hub := protocol.GenerateSigner().Key()
+	for name, c := range map[string]struct {
+		fit  int
+		like func(i int) (t target, size int)
+	}{
+		"large messages": {maxQueuedBytes / msg.MaxSize, func(int) (target, int) { return target{did: "away"}, msg.MaxSize }},
+		"many devices":   {maxBehind, func(i int) (target, int) { return target{did: msg.DID(strconv.Itoa(i)), hub: hub}, 2 }},
+		"many copies":    {maxCopied, func(i int) (target, int) { return target{did: msg.DID(strconv.Itoa(i % 50)), own: true}, 2 }},
+	} {
+		err := networktest.Store(t).Update(func(tx *store.Tx) (err error) {
+			from := max(0, c.fit-2000) // as if so many were there
+			if from > 0 {
+				_, err = tally(tx, copiedPrefix+"own", from, 0)
+			}
+			add := func(i int, to target, size int) *entry {
+				e := entry{Letter: int64(i), Size: size, Delivery: Delivery{State: Queued}}.at(to)
+				err = errors.Join(err, enqueue(tx, e))
+				return e
+			}
+			var first *entry
+			for i := from; i <= c.fit; i++ {
+				to, size := c.like(i)
+				e := add(i, to, size)
+				if first = cmp.Or(first, e); (e.State == Failed) != (i == c.fit) {
+					t.Errorf("%s: letter %d is %s", name, i, e.State)
+				}
+			}
+			other := add(c.fit+1, target{did: "here"}, 2)
+			err = errors.Join(err, dequeue(tx, first))
+			if to, size := c.like(c.fit); other.State != Queued || add(c.fit, to, size).State != Queued {
+				t.Errorf("%s: there is no room for another recipient, or after one has gone", name)
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
 		}
 	}
 }

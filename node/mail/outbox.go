@@ -15,6 +15,8 @@ const (
 	copiesPrefix  = "/mail/out/copies/"  // how many entries it has
 	queuePrefix   = "/mail/out/queue/"   // the entries, by queue and then in order
 	queuedPrefix  = "/mail/out/queued/"  // how many each queue has
+	behindPrefix  = "/mail/out/behind/"  // how many queues each other hub's devices have
+	copiedPrefix  = "/mail/out/copied/"  // and how many entries each hub's have, this one's too
 	failedPrefix  = "/mail/out/failed/"
 	outLoadKey    = "/mail/out/load"
 	queuesKey     = "/mail/out/queues"
@@ -40,16 +42,21 @@ type Delivery struct {
 	To        msg.Address `json:"to"`
 	Recipient msg.DID     `json:"recipient"`
 	// Devices says that Recipient is a hub, which has yet to say which of its devices are in the group.
-	Devices bool              `json:"devices,omitzero"`
+	Devices bool `json:"devices,omitzero"`
+	// Hub is another node, which has said that Recipient is its device and is in the group.
+	Hub     protocol.Key      `json:"hub,omitzero"`
 	Sent    time.Time         `json:"sent"`
 	State   State             `json:"state"`
 	Problem *protocol.Problem `json:"problem,omitzero"` // why it failed, or is still queued
 }
 
-// queue names the line in which the delivery waits its turn.
+// queue names the line in which the delivery waits its turn. What rests on a hub's word has a
+// line of its own, so that a hub which names a device falsely keeps nothing from it.
 func (d *Delivery) queue() string {
 	if d.Devices {
 		return string(d.Recipient) + "+"
+	} else if !d.Hub.IsZero() {
+		return string(d.Recipient) + "@" + d.Hub.DID()
 	}
 	return string(d.Recipient)
 }
@@ -57,15 +64,25 @@ func (d *Delivery) queue() string {
 // An entry is a delivery as it is stored.
 type entry struct {
 	Delivery
-	Letter    int64        `json:"letter"`
-	Size      int          `json:"size"`
-	Hub       protocol.Key `json:"hub,omitzero"` // that said that the recipient is its device
-	Strangers bool         `json:"strangers,omitzero"`
-	Expires   time.Time    `json:"expires,omitzero"`
-	Until     int64        `json:"until"` // seconds of uptime
+	Letter    int64     `json:"letter"`
+	Size      int       `json:"size"`
+	Own       bool      `json:"own,omitzero"` // the recipient is this node's device, and is in the group
+	Strangers bool      `json:"strangers,omitzero"`
+	Expires   time.Time `json:"expires,omitzero"`
+	Until     int64     `json:"until"` // seconds of uptime
 }
 
 func (e *entry) key() string { return queuePrefix + e.queue() + "/" + store.Number(e.Letter) }
+
+// hub names the hub for whose device the entry is a group's copy, if it is one.
+func (e *entry) hub() string {
+	if e.Own {
+		return "own"
+	} else if !e.Hub.IsZero() {
+		return e.Hub.DID()
+	}
+	return ""
+}
 
 // lapse says why the entry is no longer worth delivering, if it is not.
 func (e *entry) lapse(uptime time.Duration) *protocol.Problem {
@@ -79,17 +96,21 @@ func (e *entry) lapse(uptime time.Duration) *protocol.Problem {
 
 // enqueue stores an entry. If there is no room, the entry has failed instead.
 func enqueue(tx *store.Tx, e *entry) error {
-	if _, queued, err := tx.Get(e.key()); err != nil || queued { // two hubs may name one device
+	if _, queued, err := tx.Get(e.key()); err != nil || queued { // a hub may name a device twice
 		return err
 	}
 	queued, _, err1 := store.Load[load](tx, queuedPrefix+e.queue())
 	queues, _, err2 := store.Load[load](tx, queuesKey)
 	entries, _, err3 := store.Load[load](tx, entriesKey)
-	switch err := cmp.Or(err1, err2, err3); {
+	behind, _, err4 := store.Load[load](tx, behindPrefix+e.hub())
+	copied, _, err5 := store.Load[load](tx, copiedPrefix+e.hub())
+	switch err := cmp.Or(err1, err2, err3, err4, err5); {
 	case err != nil:
 		return err
-	case queued.Count >= maxQueued:
-		e.Problem = errFull("the outbox holds %d messages for one recipient", maxQueued)
+	case load{queued.Count + 1, queued.Bytes + e.Size}.exceeds(load{maxQueued, maxQueuedBytes}):
+		e.Problem = errFull("the outbox holds up to %d messages for one recipient, of %d MiB in all", maxQueued, maxQueuedBytes>>20)
+	case queued.Count == 0 && behind.Count >= maxBehind, copied.Count >= maxCopied:
+		e.Problem = errFull("the outbox holds up to %d copies of groups' messages for one hub, for %d of its devices", maxCopied, maxBehind)
 	case queued.Count == 0 && queues.Count >= maxRecipients:
 		e.Problem = errFull("the outbox holds messages for %d recipients", maxRecipients)
 	case entries.Count >= maxDeliveries:
@@ -122,11 +143,17 @@ func dequeue(tx *store.Tx, e *entry) error {
 func count(tx *store.Tx, e *entry, change int) error {
 	isEdge := func(l load) bool { return l.Count == max(change, 0) } // the first has come, or the last has gone
 	_, err1 := tally(tx, entriesKey, change, 0)
-	queued, err2 := tally(tx, queuedPrefix+e.queue(), change, 0)
+	queued, err2 := tally(tx, queuedPrefix+e.queue(), change, change*e.Size)
 	copies, err3 := tally(tx, copiesPrefix+store.Number(e.Letter), change, 0)
 	err := cmp.Or(err1, err2, err3)
 	if err == nil && isEdge(queued) {
 		_, err = tally(tx, queuesKey, change, 0)
+	}
+	if err == nil && isEdge(queued) && !e.Hub.IsZero() {
+		_, err = tally(tx, behindPrefix+e.hub(), change, 0)
+	}
+	if err == nil && e.hub() != "" {
+		_, err = tally(tx, copiedPrefix+e.hub(), change, 0)
 	}
 	if err == nil && isEdge(copies) {
 		_, err = tally(tx, outLoadKey, change, change*e.Size)

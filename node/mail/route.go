@@ -12,7 +12,8 @@ import (
 // A target is one recipient of a message.
 type target struct {
 	did       msg.DID
-	hub       protocol.Key // where it is, if that is known
+	hub       protocol.Key // the other node that has it, if that is known
+	own       bool         // it is this node's device
 	devices   bool         // did is a hub's, and stands for its devices in the group
 	strangers bool         // it may be a node that is not known
 }
@@ -24,7 +25,7 @@ func (o *Office) targets(m *msg.Message) (all []target) {
 		all = append(all, target{did: o.signer.DID()})
 	}
 	for _, device := range o.inGroup(name) {
-		all = append(all, target{did: device, hub: o.self})
+		all = append(all, target{did: device, own: true})
 	}
 	for _, b := range o.known() {
 		if slices.Contains(b.Groups, name) {
@@ -46,7 +47,7 @@ func (o *Office) devicesAt(ctx context.Context, hub target, group msg.Address) (
 	} else if err != nil {
 		return nil, err
 	}
-	for _, did := range reply.Devices[:min(len(reply.Devices), maxRecipients)] {
+	for _, did := range reply.Devices[:min(len(reply.Devices), maxBehind)] {
 		if _, isNode := o.nodeOf(did); !isNode && did != "" {
 			all = append(all, target{did: did, hub: key})
 		}
@@ -60,7 +61,9 @@ func (o *Office) carry(ctx context.Context, t target, m *msg.Message) error {
 	switch {
 	case key == o.self:
 		return o.keep(o.self, m)
-	case t.hub == o.self || o.hasDevice(t.did):
+	case t.own && o.branch.Load() == nil: // the outbox is resumed before the hub is attached
+		return protocol.Unavailable.Errorf("this node is not running as a hub")
+	case t.own || o.hasDevice(t.did):
 		return o.pass(ctx, t.did, m)
 	case isNode:
 	case !t.hub.IsZero():

@@ -73,7 +73,9 @@ func (o *Office) Send(ctx context.Context, l Letter) (*Report, error) {
 	defer func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		delete(o.reports, letter)
+		if o.reports[letter] == report { // the number of one that was refused is used again
+			delete(o.reports, letter)
+		}
 	}()
 	if err != nil {
 		return nil, err
@@ -105,7 +107,7 @@ func errNobody(group msg.Address) error {
 
 // at returns a group message's entry for one target.
 func (e entry) at(t target) *entry {
-	e.Recipient, e.Devices, e.Hub = t.did, t.devices, t.hub
+	e.Recipient, e.Devices, e.Hub, e.Own = t.did, t.devices, t.hub, t.own
 	return &e
 }
 
@@ -165,7 +167,9 @@ func (o *Office) record(entries []*entry) {
 
 // note takes a delivery's news. One that has ended stays so.
 func (r *Report) note(d Delivery) {
-	at := slices.IndexFunc(r.Deliveries, func(held Delivery) bool { return held.Recipient == d.Recipient && held.Devices == d.Devices })
+	at := slices.IndexFunc(r.Deliveries, func(held Delivery) bool {
+		return held.Recipient == d.Recipient && held.Devices == d.Devices && held.Hub == d.Hub
+	})
 	switch {
 	case at < 0:
 		r.Deliveries = append(r.Deliveries, d)

@@ -139,7 +139,7 @@ func (o *Office) serve(peer protocol.Key, q *question, stream p2p.Stream) (*answ
 		if _, one := q.Who.DID(); one && len(devices) == 0 {
 			o.wakeLater(peer) // it may yet be approved
 		}
-		return &answer{Devices: devices[:min(len(devices), maxRecipients)]}, nil
+		return &answer{Devices: devices[:min(len(devices), maxBehind)]}, nil
 	case q.For == "":
 		return nil, protocol.Malformed.Errorf("the question has none of for, who and wake")
 	}
