@@ -3,11 +3,12 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/souk/souk/internal/api"
@@ -66,17 +67,20 @@ that is away the node goes on trying, also after a restart, for 7 days of its ru
 }
 
 func messagePayload(arg string, asText bool) (payload []byte, err error) {
-	if payload = []byte(arg); arg == "-" {
-		if payload, err = textfile.ReadFrom(os.Stdin, "standard input", msg.MaxSize); err != nil {
-			return nil, err
-		}
+	var from io.Reader = strings.NewReader(arg) // which may be "$(cat FILE)", with its byte order mark
+	if arg == "-" {
+		from = os.Stdin
+	}
+	if payload, err = textfile.ReadFrom(from, "the message", msg.MaxSize); err != nil {
+		return nil, err
 	}
 	if asText {
 		if payload, err = json.Marshal(map[string]string{"text": string(payload)}); err != nil {
 			return nil, protocol.Malformed.Errorf("the message is not valid UTF-8 text")
 		}
-	} else if jsontext.Value(payload).Kind() != '{' {
-		return nil, protocol.Malformed.Errorf("a message is a JSON object").WithHint("for plain words, add --text")
+	} else if start := bytes.TrimSpace(payload); len(start) > 0 && start[0] != '{' {
+		return nil, protocol.Malformed.Errorf("a message is a JSON object, which starts with {, but this starts with %.20q", start).
+			WithHint("for plain words, add --text; for a file, give - and then < FILE")
 	}
 	return bytes.TrimSpace(payload), textfile.CheckJSON("the message", payload)
 }

@@ -131,7 +131,7 @@ func Open(raw []byte) (*Message, error) {
 	}
 	// Read the canonical form, so that what we believe is exactly what was signed.
 	m := &Message{raw: raw}
-	if err := cmp.Or(checkNumbers(raw), protocol.Decode(text, &m.Body), m.check()); err != nil {
+	if err := cmp.Or(checkDigits(raw), protocol.Decode(text, &m.Body), m.check()); err != nil {
 		return nil, err
 	}
 	if sig, err := hex.DecodeString(parts.Signature); err != nil || len(sig) == 0 {
