@@ -35,14 +35,16 @@ func (p *Path) applyDeal(e *errand, to *target) (ended []*deal.Line, _ error) {
 // as is one that began under it, so that the list price is never paid unasked.
 func (p *Path) useDeal(e *errand, to *target) error {
 	ended, err := p.applyDeal(e, to)
-	if err != nil || to.Deal != "" || len(ended) == 0 && e.dealEnded == nil {
+	if err != nil || to.Deal != "" || len(ended) == 0 && e.dealEnded == nil && !e.UnderDeal {
 		return err
 	}
 	cause, keys := e.dealEnded, []string{}
 	for _, l := range ended {
 		cause, keys = cmp.Or(cause, l.ErrEnded()), append(keys, l.Key)
 	}
-	if err := p.Deals.Close(keys...); err != nil {
+	if cause == nil {
+		cause = protocol.DealEnded.Errorf("the deal that was to set the price has ended")
+	} else if err := p.Deals.Close(keys...); err != nil {
 		return err
 	}
 	return protocol.DealEnded.Errorf("%v, so the call was not made", cause).

@@ -137,9 +137,13 @@ func (p *Path) run(ctx context.Context, j *job) error {
 	broken := j.request.drain(ctx, started.Add(j.tool.Timeout+lastWords))
 	cutShort := broken != nil || err != nil && (ctx.Err() != nil || errors.Is(err, errHungUp))
 	stalled := err != nil && late && (j.deaf || j.request.starved)
-	if (cutShort || stalled) && (j.ceiling > 0 || j.line != "") && (j.result.size > 0 || err == nil) && !p.isStopping(ctx) {
+	hurried := err != nil && late && j.timeout() < j.tool.Timeout // by a limit that the caller set
+	if (cutShort || stalled || hurried) && (j.ceiling > 0 || j.line != "") && (j.result.size > 0 || err == nil) && !p.isStopping(ctx) {
 		// Otherwise a caller could have the output, or the work, for nothing.
 		j.failure = protocol.Cancelled.Errorf("the caller broke off or stalled, and pays for what it was sent")
+		if hurried {
+			j.failure = protocol.Cancelled.Errorf("the caller stopped it after %v, and pays for what it was sent", j.timeout())
+		}
 		return nil
 	} else if cutShort {
 		return p.abandon(ctx, j, broken)
@@ -148,7 +152,9 @@ func (p *Path) run(ctx context.Context, j *job) error {
 		j.failure = j.explain(err, late)
 		p.logCall(j, "a tool failed", err)
 	}
-	j.tool.count(err == nil || j.failure.Is(protocol.InvalidParams), took)
+	if !hurried {
+		j.tool.count(err == nil || j.failure.Is(protocol.InvalidParams), took)
+	}
 	return nil
 }
 

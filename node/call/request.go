@@ -66,6 +66,8 @@ type Request struct {
 	// Stored says that Via has the provider store the call, so that it may be left and taken up
 	// again under its ID. The node has no time limit for it, and remembers it until Release.
 	Stored bool
+	// UnderDeal refuses the call unless a deal sets its price. It is for one that was planned under a deal.
+	UnderDeal bool
 }
 
 // A Result is an answered call. Its receipt and settlement have been checked

@@ -87,6 +87,13 @@ func (p *Path) Plan(ctx context.Context, agent *access.Agent, r Request) (provid
 	return to.Provider, e.params, p.censor(agent, err)
 }
 
+// HasDeal reports whether the caller of a provider's tool counts on a deal: one is live, or the
+// caller has not been told of its end.
+func (p *Path) HasDeal(provider protocol.Key, name string) (bool, error) {
+	lines, err := p.Deals.Lines(store.Consumer, provider, name)
+	return len(lines) > 0, err
+}
+
 // A Storage keeps a stored call on its provider's side.
 type Storage struct {
 	Sink

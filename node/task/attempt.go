@@ -25,26 +25,35 @@ const (
 )
 
 // handOversAtOnce is the width of that step's lanes.
-const handOversAtOnce = 4
+const handOversAtOnce = 16
 
 // enqueue gives a task its next attempt, in place of any that waits.
 func (b *Board) enqueue(e *errand) {
+	r, want := e.snapshot(), follow
+	if ahead, _ := b.lanes.look(laneKey{r.Provider, tool.Fold(r.Tool), follow}); ahead >= atOnce && r.State == Queued {
+		want = handOver
+	}
+	b.enqueueFor(e, want, false)
+}
+
+// enqueueFor is enqueue for a certain step, unless the task is cancelled or the node's own.
+func (b *Board) enqueueFor(e *errand, want step, first bool) {
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	r := &e.record
 	key, width := laneKey{r.Provider, tool.Fold(r.Tool), follow}, atOnce
-	switch ahead, _ := b.lanes.look(key); {
+	switch {
 	case r.Cancelling:
 		key.step = callOff
 	case r.Provider == b.self:
 		width = b.host.widthOf(r.Tool, b.self)
-	case ahead >= atOnce && r.State == Queued:
+	case want == handOver:
 		key.step, width = handOver, handOversAtOnce
 	}
 	e.lane = key
 	e.ticket++
 	ticket := e.ticket
-	e.mu.Unlock()
-	b.lanes.push(key, width, func(refused time.Duration) error {
+	b.lanes.push(key, width, &e.chore, first, func(refused time.Duration) error {
 		err := b.attempt(e, key, ticket, refused)
 		if err != nil {
 			e.changed.Fire()
@@ -60,7 +69,7 @@ func (b *Board) attempt(e *errand, key laneKey, ticket int, refused time.Duratio
 	ctx, stop := context.WithCancel(b.ctx)
 	defer stop()
 	e.mu.Lock()
-	stale := e.ticket != ticket || e.record.State.Ended()
+	stale := e.ticket != ticket || e.interrupted > 0 || e.record.State.Ended()
 	e.stop = stop
 	e.mu.Unlock()
 	if stale {
@@ -89,6 +98,21 @@ func (b *Board) attempt(e *errand, key laneKey, ticket int, refused time.Duratio
 		return left.error
 	case !sent && key.step == callOff:
 		err = errCancelledEarly()
+	case !sent && key.step == handOver && errors.Is(err, protocol.OverBudget):
+		// Those ahead of it hold their ceilings, and may cost less.
+		b.change(e, nil, func(_ *store.Tx, r *record) error {
+			r.Waiting = "its ceiling does not fit in the budget until earlier tasks have ended"
+			return nil
+		})
+		b.enqueueFor(e, follow, false)
+		return nil
+	case !sent && key.step == follow && key.peer != b.self && errors.Is(err, protocol.Limit):
+		// The provider's room may be full of ended tasks, whose turn to be collected is behind this one's.
+		if err := b.wait(e, sent, nil); err != nil {
+			return err
+		}
+		b.enqueueFor(e, handOver, true)
+		return nil
 	case errors.Is(err, protocol.Unreachable), errors.Is(err, protocol.Limit):
 		return b.wait(e, sent, err)
 	case errors.Is(err, protocol.NotFound), errors.Is(err, protocol.Unavailable):
@@ -148,7 +172,7 @@ func (b *Board) call(ctx context.Context, e *errand, key laneKey) (*call.Result,
 	}
 	request := call.Request{
 		Tool: r.Tool, Provider: r.Provider, Params: params, ContentType: r.InputType, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens,
-		Output: io.Discard, ID: r.ID, Stored: true, Via: &carrier{board: b, errand: e, lane: key},
+		Output: io.Discard, ID: r.ID, Stored: true, UnderDeal: r.UnderDeal, Via: &carrier{board: b, errand: e, lane: key},
 	}
 	if body != nil && r.Input.BodySize <= chunkSize {
 		request.Data = make([]byte, r.Input.BodySize)
@@ -177,13 +201,7 @@ func (b *Board) cancel(e *errand) error {
 	if err != nil {
 		return err
 	}
-	e.mu.Lock()
-	if e.ticket++; e.stop != nil && !e.record.State.Ended() {
-		e.stop()
-	}
-	e.mu.Unlock()
-
-	e.turn.Lock()
+	e.interrupt()
 	defer e.turn.Unlock()
 	if e.snapshot().State.Ended() {
 		return nil
@@ -192,4 +210,35 @@ func (b *Board) cancel(e *errand) error {
 	}
 	b.enqueue(e)
 	return nil
+}
+
+// interrupt stops a task's attempt, and takes its turn.
+func (e *errand) interrupt() {
+	e.mu.Lock()
+	e.interrupted++
+	if e.stop != nil && !e.record.State.Ended() {
+		e.stop()
+	}
+	e.mu.Unlock()
+	e.turn.Lock()
+	e.mu.Lock()
+	e.interrupted--
+	e.ticket++
+	e.mu.Unlock()
+}
+
+// giveUp ends a cancelled task without its provider's word. The call path goes on asking what it cost.
+func (b *Board) giveUp(e *errand) error {
+	e.interrupt()
+	defer e.turn.Unlock()
+	if e.snapshot().State.Ended() {
+		return nil
+	}
+	err := b.end(e, nil, protocol.OutcomeUnknown.Errorf("the task was cancelled, and its provider has not said how it ended"))
+	if provider := e.snapshot().Provider; err != nil {
+		b.enqueue(e)
+	} else if b.isNear(provider) {
+		b.group.Go(func() { b.release(provider, e.id) })
+	}
+	return err
 }

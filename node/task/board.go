@@ -212,13 +212,24 @@ func (b *Board) isNear(provider protocol.Key) bool {
 	return provider == b.self || b.path.Network.IsConnected(provider)
 }
 
-// Forget drops a task that has ended, with its output. Its receipt stays in the ledger.
+// Forget drops a task that has ended, with its output. Its receipt stays in the ledger. It also
+// gives up one that is Cancelling, whose provider may never answer, and may yet run it.
 func (b *Board) Forget(agent *access.Agent, id string) error {
 	e, err := b.find(agent, id)
 	if err != nil {
 		return err
-	} else if r := e.snapshot(); !r.State.Ended() {
+	}
+	switch r := e.snapshot(); {
+	case r.State.Ended():
+	case !r.Cancelling:
 		return protocol.Conflict.Errorf("the task %s has not ended", r.ID).WithHint("cancel it first")
+	case !b.group.Enter():
+		return errClosing()
+	default:
+		defer b.group.Done()
+		if err := b.giveUp(e); err != nil {
+			return err
+		}
 	}
 	return b.forget(e)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/souk/souk/node/call"
 	"github.com/souk/souk/protocol"
@@ -15,6 +16,9 @@ import (
 type pending struct{ error }
 
 func (p *pending) Unwrap() []error { return []error{call.ErrPending, p.error} }
+
+// linger is how long a hand-over stays for a task that is about to end, which saves a second visit.
+const linger = 250 * time.Millisecond
 
 var errHandedOver = errors.New("the provider has the task")
 
@@ -37,23 +41,36 @@ func (c *carrier) Carry(ctx context.Context, o *call.Order, result call.Sink) (*
 			Envelope:    *o.Envelope, Input: r.Input,
 		},
 	}
+	visiting, leave := context.WithCancel(ctx)
+	defer leave()
 	var last *news
+	var lingering *time.Timer
 	hear := func(n *news) error {
 		if last = n; n.Refusal != nil {
 			return nil
+		} else if err := c.hear(n); err != nil || c.lane.step != handOver || n.Outcome != nil || lingering != nil {
+			return err
+		} else if time.Until(n.estimate) > linger {
+			return errHandedOver
 		}
-		return c.hear(n)
+		lingering = time.AfterFunc(linger, leave)
+		return nil
 	}
 	var err error
 	if input := b.inputOf(r); r.Provider == b.self {
 		err = b.host.attend(ctx, b.self, v, func(from int64) (io.Reader, error) { return input.from(from), nil }, hear)
 	} else {
-		err = b.visit(ctx, r.Provider, v, input, hear)
+		err = b.visit(visiting, r.Provider, v, input, hear)
+	}
+	if lingering != nil {
+		lingering.Stop()
 	}
 	if broken, ok := errors.AsType[*breach](err); ok {
 		return nil, broken.error
 	}
 	switch {
+	case err != nil && lingering != nil:
+		return nil, &pending{errHandedOver}
 	case err != nil:
 		return nil, &pending{err}
 	case last.Refusal != nil:
@@ -141,9 +158,7 @@ func (c *carrier) hear(n *news) error {
 	} else if again {
 		b.room.add(accounts, load{bytes: -before.Output})
 	}
-	if c.lane.step == handOver {
-		return errHandedOver
-	} else if len(n.data) == 0 {
+	if len(n.data) == 0 {
 		return nil
 	} else if err := b.room.take(accounts, load{bytes: int64(len(n.data))}); err != nil {
 		return err

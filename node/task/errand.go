@@ -33,6 +33,7 @@ type record struct {
 	MaxBytes  int64   `json:"max_bytes,omitzero"`
 	MaxTokens int64   `json:"max_tokens,omitzero"`
 	Timeout   float64 `json:"timeout,omitzero"` // seconds
+	UnderDeal bool    `json:"under_deal,omitzero"`
 
 	Freshness tool.Freshness `json:"freshness,omitzero"`
 }
@@ -42,6 +43,7 @@ type errand struct {
 	id, owner string
 	place     int64
 	changed   work.Signal
+	chore     seat
 
 	turn    sync.Mutex // held for an attempt, and to end it
 	writing sync.Mutex // held while the record changes
@@ -53,6 +55,8 @@ type errand struct {
 	lane   laneKey
 	ticket int                // only the chore that has the latest may go on
 	stop   context.CancelFunc // of the attempt under way
+
+	interrupted int // how many wait for the turn, and want no attempt to start
 }
 
 func (b *Board) newErrand(r record) *errand {
@@ -184,6 +188,7 @@ func (b *Board) end(e *errand, result *call.Result, failure error) error {
 		return err
 	}
 	output.sealed()
+	b.lanes.withdraw(&e.chore)
 	b.room.add(ownerAccounts(e.owner), load{bytes: -before.Input.size()})
 	if result == nil {
 		b.path.Released()

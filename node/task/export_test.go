@@ -13,6 +13,13 @@ import (
 
 func (b *Board) Sweep(uptime time.Duration) { b.sweep(uptime) }
 
+// LimitStrangers sets the bytes that are kept for each, until the test ends.
+func LimitStrangers(t *testing.T, bytes int64) {
+	before := strangersLimit
+	strangersLimit.bytes = bytes
+	t.Cleanup(func() { strangersLimit = before })
+}
+
 // Accounts returns how many accounts of either half hold anything.
 func (b *Board) Accounts() (n int) {
 	for _, r := range []*room{&b.room, &b.host.room} {

@@ -100,7 +100,7 @@ func (h *host) enqueue(j *job) {
 	width := h.widthOf(j.lane.tool, j.lane.peer)
 	ahead, _ := h.lanes.look(j.lane)
 	j.edit(func() { j.estimate = time.Now().Add(time.Duration(ahead/width+1) * each) })
-	h.lanes.push(j.lane, width, func(refused time.Duration) error { return h.run(j, refused) })
+	h.lanes.push(j.lane, width, &j.chore, false, func(refused time.Duration) error { return h.run(j, refused) })
 }
 
 // attend serves one visit of a sender, until it has been told how the task ended. fetch gives the
@@ -176,7 +176,7 @@ func (h *host) create(sender protocol.Key, v *visit) (*job, *news, error) {
 	j := h.newJob(post{ID: v.id, Terms: *t, Known: h.path.Knows(sender, shared.Tool), Stage: arriving, Expires: expiry(h.store, keptPartial)})
 	if limit := j.accounts[0].limit.bytes; t.Input.size() > limit {
 		return nil, &news{Refusal: protocol.TooLarge.Errorf("the provider keeps at most %d MiB of tasks for %s", limit>>20, j.accounts[0].whose)}, nil
-	} else if err := h.room.take(j.accounts, load{1, t.Input.size()}); err != nil {
+	} else if err := h.room.admit(j.accounts, load{1, t.Input.size()}); err != nil {
 		return nil, &news{Refusal: protocol.ProblemOf(err)}, nil
 	}
 	h.mu.Lock()

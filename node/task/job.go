@@ -60,6 +60,7 @@ type job struct {
 	accounts      []account
 	input, output *spool
 	changed       work.Signal
+	chore         seat
 
 	mu        sync.Mutex
 	post      post
@@ -305,6 +306,7 @@ func (h *host) cancel(j *job) error {
 	p, stop, before := j.post, j.stop, j.cancelled
 	j.cancelled = true
 	j.mu.Unlock()
+	h.lanes.withdraw(&j.chore)
 	switch {
 	case before || p.Stage == ended:
 	case stop != nil:

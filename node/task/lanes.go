@@ -1,6 +1,7 @@
 package task
 
 import (
+	"container/list"
 	"errors"
 	"sync"
 	"time"
@@ -20,10 +21,23 @@ type laneKey struct {
 // It is told for how long the lane has been refused.
 type chore func(refused time.Duration) error
 
+// A seat is a task's one place in the lanes, which guard it. The zero value is empty.
+type seat struct {
+	chore chore
+	round int // goes up when the chore is replaced or withdrawn
+	key   laneKey
+	queue *list.List // nil unless it waits
+	place *list.Element
+}
+
+func (s *seat) join(queue *list.List) { s.queue, s.place = queue, queue.PushBack(s) }
+
+func (s *seat) leave() { s.queue.Remove(s.place); s.queue, s.place = nil, nil }
+
 // A lane is a queue with a few goroutines, and none while it is empty or paused.
 type lane struct {
 	width, busy int
-	again, new  []chore
+	again, new  list.List // of seats
 
 	timer   *time.Timer // set while it is paused
 	pause   time.Duration
@@ -42,24 +56,46 @@ type lanes struct {
 
 func newLanes(group *work.Group) *lanes { return &lanes{group: group, all: map[laneKey]*lane{}} }
 
-func (ls *lanes) push(key laneKey, width int, c chore) {
+// push gives a seat a chore, in place of any that it has. With first, it goes ahead of the untried ones.
+func (ls *lanes) push(key laneKey, width int, s *seat, first bool, c chore) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	ls.vacate(s)
 	l := ls.all[key]
 	if l == nil {
 		l = new(lane)
 		ls.all[key] = l
 	}
-	l.width, l.new = width, append(l.new, c)
+	if l.width, s.key, s.chore = width, key, c; first {
+		s.join(&l.again)
+	} else {
+		s.join(&l.new)
+	}
 	ls.staff(key, l)
 }
+
+// withdraw takes a seat's chore away, so that a lane that stands still holds nothing of tasks that are gone.
+func (ls *lanes) withdraw(s *seat) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.vacate(s)
+}
+
+func (ls *lanes) vacate(s *seat) {
+	if s.round, s.chore = s.round+1, nil; s.queue != nil {
+		s.leave()
+		ls.staff(s.key, ls.all[s.key])
+	}
+}
+
+func (l *lane) waiting() int { return l.again.Len() + l.new.Len() }
 
 // look returns how many chores a lane has, and why it last paused.
 func (ls *lanes) look(key laneKey) (chores int, cause error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if l := ls.all[key]; l != nil {
-		return l.busy + len(l.again) + len(l.new), l.cause
+		return l.busy + l.waiting(), l.cause
 	}
 	return 0, nil
 }
@@ -75,26 +111,30 @@ func (ls *lanes) moving(key laneKey) {
 
 // staff starts the chores that may start, and forgets a lane that has none.
 func (ls *lanes) staff(key laneKey, l *lane) {
-	for l.timer == nil && l.busy < l.width && len(l.again)+len(l.new) > 0 {
+	for l.timer == nil && l.busy < l.width && l.waiting() > 0 {
 		queue := &l.again
-		if len(l.again) == 0 {
+		if queue.Len() == 0 {
 			queue = &l.new
 		}
-		c, wakes := (*queue)[0], l.wakes
-		(*queue)[0], *queue = nil, (*queue)[1:]
+		s := queue.Front().Value.(*seat)
+		s.leave()
+		c, round, wakes := s.chore, s.round, l.wakes
 		var refused time.Duration
 		if !l.refused.IsZero() {
 			refused = time.Since(l.refused)
 		}
 		l.busy++
-		ls.group.Go(func() { ls.finish(key, l, c, wakes, c(refused)) })
+		ls.group.Go(func() { ls.finish(key, l, s, round, wakes, c(refused)) })
 	}
-	if l.busy+len(l.again)+len(l.new) == 0 {
-		delete(ls.all, key)
+	if l.busy+l.waiting() == 0 {
+		if delete(ls.all, key); l.timer != nil {
+			l.timer.Stop()
+			l.timer = nil
+		}
 	}
 }
 
-func (ls *lanes) finish(key laneKey, l *lane, c chore, wakes int, err error) {
+func (ls *lanes) finish(key laneKey, l *lane, s *seat, round, wakes int, err error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	defer ls.staff(key, l)
@@ -107,7 +147,9 @@ func (ls *lanes) finish(key laneKey, l *lane, c chore, wakes int, err error) {
 		}
 		return
 	}
-	l.again, l.cause = append(l.again, c), err
+	if l.cause = err; s.round == round {
+		s.join(&l.again)
+	}
 	if _, refusal := errors.AsType[*doubtful](err); !refusal {
 		l.refused = time.Time{}
 	} else if l.refused.IsZero() {

@@ -38,13 +38,15 @@ func ownerAccounts(owner string) []account {
 	}
 }
 
+var strangersLimit = load{100, 64 << 20}
+
 func senderAccounts(sender protocol.Key, known bool) []account {
 	all := account{"", "all senders together", load{100_000, 8 << 30}}
 	if known {
 		return []account{{sender.String(), "one sender", load{20_000, 2 << 30}}, all}
 	}
 	return []account{
-		{sender.String(), "one stranger", load{100, 64 << 20}},
+		{sender.String(), "one stranger", strangersLimit},
 		{"strangers", "all strangers together", load{2_000, 512 << 20}}, all,
 	}
 }
@@ -56,11 +58,20 @@ type room struct {
 }
 
 // take adds to every account, or to none if that would pass a limit.
-func (r *room) take(accounts []account, more load) error {
+func (r *room) take(accounts []account, more load) error { return r.claim(accounts, more, false) }
+
+// admit is take for a new task. It leaves half of the bytes for the output of those that were
+// admitted, without which none could end; only an input that is alone may have more.
+func (r *room) admit(accounts []account, more load) error { return r.claim(accounts, more, true) }
+
+func (r *room) claim(accounts []account, more load, isInput bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, a := range accounts {
 		switch used := r.used[a.name]; {
+		case isInput && more.bytes > 0 && used.bytes > 0 && used.bytes+more.bytes > a.limit.bytes/2:
+			return protocol.LimitReached("task_bytes", time.Second,
+				"a node keeps at most %d MiB of tasks for %s, and takes new ones only while half of that is free for output", a.limit.bytes>>20, a.whose)
 		case more.tasks > 0 && used.tasks+more.tasks > a.limit.tasks:
 			return protocol.LimitReached("tasks", time.Second, "a node keeps at most %d tasks for %s", a.limit.tasks, a.whose)
 		case more.bytes > 0 && used.bytes+more.bytes > a.limit.bytes:

@@ -66,6 +66,10 @@ func (b *Board) Submit(ctx context.Context, agent *access.Agent, r Request) (*Ta
 	if agent != nil {
 		rec.Agent = agent.Name
 	}
+	if rec.UnderDeal, err = b.path.HasDeal(provider, r.Tool); err != nil {
+		return nil, err
+	}
+	rec.UnderDeal = rec.UnderDeal || r.UnderDeal
 	if err := b.keep(ctx, &rec, &r, params); err != nil {
 		if problem := protocol.ProblemOf(err); problem.Is(protocol.Limit) {
 			return nil, problem.WithHint("`souk task forget` drops one that has ended")
@@ -130,7 +134,7 @@ func (r *Request) read(ctx context.Context, params []byte, take func([]byte) err
 // keep stores a new task with its input, or nothing.
 func (b *Board) keep(ctx context.Context, rec *record, r *Request, params []byte) (err error) {
 	accounts, spool, partial := ownerAccounts(rec.Owner), inputOf(b.store, dataPrefix+rec.ID, 0), partialPrefix+rec.ID
-	if err := b.room.take(accounts, load{tasks: 1}); err != nil {
+	if err := b.room.admit(accounts, load{tasks: 1}); err != nil {
 		return err
 	}
 	rec.Input, rec.Request, err = r.read(ctx, params, func(p []byte) error {
@@ -139,7 +143,7 @@ func (b *Board) keep(ctx context.Context, rec *record, r *Request, params []byte
 				return err
 			}
 		}
-		if err := b.room.take(accounts, load{bytes: int64(len(p))}); err != nil {
+		if err := b.room.admit(accounts, load{bytes: int64(len(p))}); err != nil {
 			return err
 		}
 		return spool.append(p)

@@ -1,0 +1,79 @@
+package task_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/souk/souk/node"
+	"github.com/souk/souk/node/network/networktest"
+	"github.com/souk/souk/node/pay"
+	"github.com/souk/souk/node/task"
+	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/tool"
+)
+
+// offer shares a tool, and returns how to submit a task for it.
+func (s *scene) offer(shared tool.Tool, handler tool.HandlerFunc) (submit func(body []byte) string) {
+	shared.Public, shared.Handler = true, handler
+	check(s.t, s.provider.Share(shared))
+	return func(body []byte) string {
+		submitted, err := s.sender.Submit(s.t.Context(), task.Request{Request: node.Request{Tool: shared.Name, Provider: s.provider.Key(), Data: body}})
+		check(s.t, err)
+		return submitted.ID
+	}
+}
+
+func (s *scene) wait(id string) (*node.Result, error) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), 30*time.Second)
+	defer cancel()
+	return s.sender.Tasks().Wait(ctx, nil, id, task.Reader{})
+}
+
+func TestQueuedInputLeavesRoomForOutput(t *testing.T) {
+	task.LimitStrangers(t, 1<<20)
+	s, open := newScene(t), make(chan struct{})
+	submit := s.offer(tool.Tool{Name: "slow", Concurrency: 1}, func(ctx context.Context, w tool.Writer, r *tool.Request) error {
+		select {
+		case <-open:
+		case <-ctx.Done():
+		}
+		_, err := io.Copy(w, r.Body)
+		return err
+	})
+	var ids []string
+	for i := range 4 { // which together would fill the room
+		ids = append(ids, submit(make([]byte, 1<<18-2)))
+		networktest.Eventually(t, "it has been sent", func() bool {
+			status, _ := s.sender.Tasks().Status(nil, ids[i])
+			return status.State != task.Queued || status.Waiting != ""
+		})
+	}
+	close(open)
+	for _, id := range ids {
+		_, err := s.wait(id)
+		check(t, err)
+	}
+}
+
+func TestOutputPastTheQuotaFailsAtNoCharge(t *testing.T) {
+	task.LimitStrangers(t, 1<<20)
+	s := newScene(t)
+	check(t, s.provider.Wallet().SetCredit(pay.OneKey(s.sender.Key()), 10*protocol.Sat))
+	check(t, s.sender.Wallet().SetBudget(pay.Node, pay.Limits{Total: new(10 * protocol.Sat)}))
+	check(t, s.sender.Reputation().Trust(s.provider.Key(), ""))
+	submit := s.offer(tool.Tool{Name: "endless", Pricing: tool.Pricing{Price: protocol.Sat}}, func(_ context.Context, w tool.Writer, _ *tool.Request) (err error) {
+		for err == nil {
+			_, err = w.Write(make([]byte, 100_000))
+		}
+		return err
+	})
+	result, err := s.wait(submit(nil))
+	if !errors.Is(err, protocol.ToolFailed) || !strings.Contains(err.Error(), "1 MiB") || result.Receipt.Amount != "0" {
+		t.Fatal(err)
+	}
+	networktest.Eventually(t, "the provider's room is given back", func() bool { return s.provider.Tasks().Accounts() == 0 })
+}
