@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/souk/souk/node/hub"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/member"
@@ -18,7 +19,8 @@ const meetTimeout = 10 * time.Second
 // JoinOptions are the consents that joining may need, and what to do if it takes long.
 type JoinOptions struct {
 	// ShareTools agrees to show the new network the tools that are meant for the whole
-	// of this one. In an open network, those that are only for members are unshared.
+	// of this one. In an open network, those that are only for members are unshared. A hub's
+	// devices need it only for a private network.
 	ShareTools bool
 	// Leave agrees to leave a private network that has other members.
 	Leave bool
@@ -74,7 +76,11 @@ func (s *stay) checkConsents(token member.Token, options JoinOptions) error {
 	}
 	var exposed []string
 	for _, shared := range s.shelf.Tools() {
-		if len(shared.To) == 0 {
+		shown := len(shared.To) == 0
+		if hub.IsDevice(shared.Tool) { // which is for the members of any private network, and of no open one
+			shown = token.Name == ""
+		}
+		if shown {
 			exposed = append(exposed, shared.Name)
 		}
 	}
@@ -147,7 +153,9 @@ func (n *Node) move(ctx context.Context, from *stay, to network.Place, allowed f
 	// Having come this far, the move is finished even if its caller has gone.
 	err := n.begin(context.WithoutCancel(ctx), func(s *stay) error {
 		for _, shared := range tools {
-			if err := s.shelf.Share(shared.Tool); err != nil {
+			if hub.IsDevice(shared.Tool) {
+				continue // the hub shares those itself
+			} else if err := s.shelf.Share(shared.Tool); err != nil {
 				n.log.Warn("a tool is not shared in the new network", "tool", shared.Name, "error", err)
 			}
 		}

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -74,6 +75,8 @@ var protocols = map[string]string{
 func parseDeclaration(payload []byte, sender msg.DID) (*Declaration, error) {
 	if len(payload) > maxDeclaration {
 		return nil, protocol.TooLarge.Errorf("a declaration is at most %d bytes", maxDeclaration)
+	} else if depthOf(payload) > maxDepth {
+		return nil, protocol.TooLarge.Errorf("a declaration nests at most %d deep", maxDepth)
 	}
 	d := new(Declaration)
 	if err := protocol.Decode(payload, d); err != nil {
@@ -115,6 +118,15 @@ func parseDeclaration(payload []byte, sender msg.DID) (*Declaration, error) {
 	slices.Sort(d.Groups)
 	d.Groups = slices.Compact(d.Groups)
 	return d, nil
+}
+
+// depthOf returns how deeply JSON nests, up to its first fault.
+func depthOf(raw []byte) (deepest int) {
+	for dec := jsontext.NewDecoder(bytes.NewBuffer(raw)); ; deepest = max(deepest, dec.StackDepth()) {
+		if _, err := dec.ReadToken(); err != nil {
+			return deepest
+		}
+	}
 }
 
 func (d *Declaration) capability(id string) *Capability {

@@ -181,9 +181,3 @@ func (h *Hub) agentOf(d *Declaration) (*access.Agent, error) {
 	}
 	return nil, protocol.Forbidden.Errorf("the device %q has been removed", d.Agent.Name)
 }
-
-func (h *Hub) isOnline(d *device) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return d.online()
-}

@@ -28,12 +28,14 @@ type exchange struct {
 	accepted bool
 	progress *msg.Message // the latest, until it is taken
 	last     *msg.Message // the answer that ends it
-	isTask   bool
+	typ      string       // of the envelope
 }
 
+func (x *exchange) isTask() bool { return x.typ == msg.TypeTaskRequest }
+
 // expect starts an exchange, which must be ended with end.
-func (h *Hub) expect(d *device, id string, isTask bool) (*exchange, error) {
-	x := &exchange{exchangeKey: exchangeKey{d, id}, changed: work.NewBell(), isTask: isTask}
+func (h *Hub) expect(d *device, id, typ string) (*exchange, error) {
+	x := &exchange{exchangeKey: exchangeKey{d, id}, changed: work.NewBell(), typ: typ}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.exchanges[x.exchangeKey] != nil {
@@ -101,11 +103,12 @@ func (h *Hub) answer(s *stay, d *device, m *msg.Message, link Link) (any, error)
 
 func (x *exchange) take(m *msg.Message) {
 	switch {
+	case x.typ == msg.TypeTaskResult && m.Type != msg.TypeAck: // it has not got the result yet
 	case m.Type == msg.TypeTaskProgress:
 		x.accepted, x.progress = true, m
-	case m.Type == msg.TypeTaskAccept, m.Type == msg.TypeAck && x.isTask:
+	case m.Type == msg.TypeTaskAccept, m.Type == msg.TypeAck && x.isTask():
 		x.accepted = true
-	case m.Type == msg.TypeError && x.isTask && x.accepted: // about a retry, and not the task
+	case m.Type == msg.TypeError && x.isTask() && x.accepted: // about a retry, and not the task
 	case x.last == nil:
 		x.last = m
 	}
@@ -117,7 +120,7 @@ type letter struct {
 	id, typ string
 	// sign returns the envelope for one try. It is not called while the device is offline.
 	sign func() (*msg.Message, error)
-	// progress is set for a task, which an ack does not end.
+	// progress is set for a task.
 	progress func(*msg.Message)
 	// sent says that a try may have reached the device.
 	sent bool
@@ -128,7 +131,7 @@ var errOffline = errors.New("the device is offline")
 // post sends a letter until the device answers it, and returns the answer that ends the
 // exchange. A task that was never sent fails with errOffline once the device is.
 func (h *Hub) post(ctx context.Context, d *device, l *letter) (*msg.Message, error) {
-	x, err := h.expect(d, l.id, l.progress != nil)
+	x, err := h.expect(d, l.id, l.typ)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +156,7 @@ func (h *Hub) post(ctx context.Context, d *device, l *letter) (*msg.Message, err
 			return last, nil
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case !online && !l.sent && x.isTask:
+		case !online && !l.sent && x.isTask():
 			return nil, errOffline
 		case due && !accepted && online && linked:
 			m, err := l.sign()

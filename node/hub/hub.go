@@ -30,7 +30,7 @@ const (
 	devicePrefix = "/hub/device/" // DID: the Declaration that holds
 	marksKey     = "/hub/marks"   // mark by DID
 	owedPrefix   = "/hub/owed/"   // requestKey: owed
-	donePrefix   = "/hub/done/"   // requestKey of each task and message that is over
+	donePrefix   = "/hub/done/"   // requestKey: the ending of a task or a message
 	orderPrefix  = "/hub/order/"  // the memory of tasks and messages
 	askedPrefix  = "/hub/asked/"  // the memory of what does no harm if it is handled twice
 )

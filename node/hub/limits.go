@@ -17,6 +17,7 @@ const (
 // docs/hub.md states these.
 const (
 	maxDeclaration  = 16 << 10
+	maxDepth        = 32 // of a declaration, so that it can still be read inside a list or an answer
 	maxCapabilities = 32
 	maxGroups       = 16
 	maxContent      = 128 << 10 // a body or a result, which fits an envelope in base64

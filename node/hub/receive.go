@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/souk/souk/node/replay"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/msg"
 	"github.com/souk/souk/store"
@@ -129,31 +132,23 @@ func (h *Hub) admit(m *msg.Message, link Link) (*device, *Declaration, error) {
 		return nil, nil, protocol.Forbidden.Errorf("the device %q waits for the operator's approval", d.name()).
 			WithHint("the operator sees it in `souk approvals`")
 	}
-	err := checkTransport(d.declared(), link)
-	if err == nil && m.Type != msg.TypeHeartbeat && !isAnswer(m.Type) {
-		err = d.spend(d.approved)
-	}
-	return d, d.approved, err
+	return d, d.approved, checkTransport(d.declared(), link)
 }
 
-// spend counts an envelope that will be written down.
-func (d *device) spend(approved *Declaration) error {
-	pace := d.allowed
-	if approved == nil {
-		pace = d.pace
-	}
-	if !pace.Allow() {
+// remember writes an envelope down, and counts it against a rate. A replay is refused first,
+// so that whoever overhears a device cannot use up its rate.
+func remember(tx *store.Tx, memory *replay.Memory, m *msg.Message, pace *rate.Limiter) error {
+	if _, err := memory.Admit(tx, m); err != nil {
+		return err
+	} else if !pace.Allow() {
 		return protocol.LimitReached("device_envelopes", time.Second, "this device may send %v envelopes a second", pace.Limit())
 	}
 	return nil
 }
 
-// note refuses a replay of what does no harm if its sender sends it twice.
+// note refuses a replay of what does no harm if an approved device sends it twice.
 func (h *Hub) note(s *stay, d *device, m *msg.Message, link Link) error {
-	err := h.config.Store.UpdateLazily(func(tx *store.Tx) error {
-		_, err := h.asked.Admit(tx, m)
-		return err
-	})
+	err := h.config.Store.UpdateLazily(func(tx *store.Tx) error { return remember(tx, h.asked, m, d.allowed) })
 	if err == nil {
 		h.heard(s, d, link)
 	}
@@ -177,19 +172,26 @@ func (h *Hub) heartbeat(s *stay, d *device, m *msg.Message, link Link) (any, err
 // requestKey names one of a device's tasks or messages.
 func requestKey(did msg.DID, id string) string { return string(did) + "/" + id }
 
-// order admits a task or a message, and reports whether it is over already.
-func (h *Hub) order(tx *store.Tx, m *msg.Message) (over bool, _ error) {
-	if _, err := h.orders.Admit(tx, m); err != nil {
-		return false, err
+// An ending is how a task or a message came to be over: finished, or else the kind of
+// problem that it was rejected with.
+type ending string
+
+const finished ending = "finished"
+
+// order admits a task or a message, and returns its ending if it is over already.
+func (h *Hub) order(tx *store.Tx, d *device, m *msg.Message) (ending, error) {
+	if err := remember(tx, h.orders, m, d.allowed); err != nil {
+		return "", err
 	}
-	uptime, key := h.config.Store.Uptime(), requestKey(m.Sender, m.ID)
-	_, over, err := h.done.Get(tx, uptime, key)
-	if over {
-		err = h.done.Put(tx, uptime, key, []byte{1}) // for as long as the id is
+	key := requestKey(m.Sender, m.ID)
+	how, over, err := h.done.Get(tx, h.config.Store.Uptime(), key)
+	if !over {
+		return "", err
 	}
-	return over, err
+	ended := ending(how)
+	return ended, h.finish(tx, key, ended) // for as long as the id is kept
 }
 
-func (h *Hub) finish(tx *store.Tx, key string) error {
-	return h.done.Put(tx, h.config.Store.Uptime(), key, []byte{1})
+func (h *Hub) finish(tx *store.Tx, key string, how ending) error {
+	return h.done.Put(tx, h.config.Store.Uptime(), key, []byte(how))
 }

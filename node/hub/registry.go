@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
@@ -27,12 +29,16 @@ func (h *Hub) register(s *stay, m *msg.Message, link Link) (any, error) {
 	} else if err := checkTransport(declared, link); err != nil {
 		return nil, err
 	}
-	if d, approved := h.find(m.Sender); d != nil {
-		err = d.spend(approved)
-	} else if !h.newcomers.Allow() {
-		err = protocol.LimitReached("new_devices", time.Second, "the hub takes %d new devices a second", newcomerRate)
+	pace := rate.NewLimiter(rate.Inf, 0)
+	switch d, approved := h.find(m.Sender); {
+	case approved != nil:
+		pace = d.allowed
+	case d != nil:
+		pace = d.pace
+	case !h.newcomers.Allow():
+		return nil, protocol.LimitReached("new_devices", time.Second, "the hub takes %d new devices a second", newcomerRate)
 	}
-	if err != nil {
+	if err := h.config.Store.UpdateLazily(func(tx *store.Tx) error { return remember(tx, h.asked, m, pace) }); err != nil {
 		return nil, err
 	}
 	for _, c := range declared.Capabilities {
@@ -88,9 +94,6 @@ func (h *Hub) enrol(s *stay, m *msg.Message, declared *Declaration) (*device, er
 		update = h.config.Store.Update
 	}
 	if err := update(func(tx *store.Tx) error {
-		if _, err := h.asked.Admit(tx, m); err != nil {
-			return err
-		}
 		if changed {
 			tx.Put(devicePrefix+string(d.did), approved.encode())
 		}

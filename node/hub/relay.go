@@ -33,9 +33,9 @@ func (h *Hub) relay(ctx context.Context, s *stay, d *device, m *msg.Message, lin
 			d.relaying--
 		}
 	}
-	var over bool
+	var ended ending
 	err := h.config.Store.UpdateLazily(func(tx *store.Tx) (err error) {
-		over, err = h.order(tx, m)
+		ended, err = h.order(tx, d, m)
 		return err
 	})
 	if err == nil {
@@ -49,10 +49,10 @@ func (h *Hub) relay(ctx context.Context, s *stay, d *device, m *msg.Message, lin
 		if err := s.Mail.Relay(ctx, m); err != nil {
 			return err
 		}
-		return h.config.Store.UpdateLazily(func(tx *store.Tx) error { return h.finish(tx, key) })
+		return h.config.Store.UpdateLazily(func(tx *store.Tx) error { return h.finish(tx, key, finished) })
 	}
 	switch {
-	case err != nil || over:
+	case err != nil || ended != "":
 		release()
 		return ack, err
 	case underWay:
@@ -113,7 +113,7 @@ func (b branch) Deliver(ctx context.Context, to msg.DID, m *msg.Message) error {
 		return silent
 	}
 	defer done()
-	x, err := h.expect(d, m.ID, false)
+	x, err := h.expect(d, m.ID, m.Type)
 	if err != nil {
 		return err
 	}

@@ -41,18 +41,22 @@ func (h *Hub) submit(ctx context.Context, s *stay, d *device, approved *Declarat
 	if err != nil {
 		return "", nil, err
 	}
-	var over bool
+	var ended ending
 	if err = h.config.Store.UpdateLazily(func(tx *store.Tx) (err error) {
-		if over, err = h.order(tx, m); err != nil || over || before != nil {
+		if ended, err = h.order(tx, d, m); err != nil || ended != "" || before != nil {
 			return err
 		}
 		return tx.Save(owedPrefix+o.key(), o)
 	}); err == nil {
 		h.heard(s, d, link)
 	}
-	if err != nil || over || before != nil {
+	if err != nil || ended != "" || before != nil {
 		if before == nil {
 			h.release(d, o)
+		}
+		if ended != "" && ended != finished {
+			cause := protocol.Kind(ended).Errorf("this task was rejected when it first came").WithHint("ask again under a new msg_id")
+			return msg.TypeTaskReject, refusal(m.ID, cause), err
 		}
 		return msg.TypeTaskAccept, msg.TaskAccept{ReplyTo: m.ID}, err
 	}
@@ -64,12 +68,7 @@ func (h *Hub) submit(ctx context.Context, s *stay, d *device, approved *Declarat
 		return "", nil, errAway() // the next start looks at it
 	} else if err != nil {
 		h.release(d, o)
-		h.config.Store.UpdateLazily(func(tx *store.Tx) error { tx.Delete(owedPrefix + o.key()); return nil }) // fails only with the disk
-		if errors.Is(err, protocol.Limit) {
-			return "", nil, err
-		}
-		h.logRefusal(m.ID, m.Sender.Address(), err)
-		return msg.TypeTaskReject, refusal(m.ID, err), nil
+		return h.reject(o, err)
 	}
 	if !s.work.Enter() {
 		h.release(d, o)
@@ -84,6 +83,21 @@ func (h *Hub) submit(ctx context.Context, s *stay, d *device, approved *Declarat
 		accept.EstimatedFinish = t.EstimatedFinish.UnixMilli()
 	}
 	return msg.TypeTaskAccept, accept, nil
+}
+
+// reject answers a task that did not start. Only one that met a limit may start when it is
+// retried: of any other the device is told that it will not run, so that is on disk first.
+func (h *Hub) reject(o *owed, cause error) (string, any, error) {
+	if errors.Is(cause, protocol.Limit) {
+		err := h.config.Store.UpdateLazily(func(tx *store.Tx) error { tx.Delete(owedPrefix + o.key()); return nil })
+		return "", nil, cmp.Or(err, cause)
+	}
+	told := refusal(o.ID, cause)
+	h.logRefusal(o.ID, o.Device.Address(), cause)
+	return msg.TypeTaskReject, told, h.config.Store.Update(func(tx *store.Tx) error {
+		tx.Delete(owedPrefix + o.key())
+		return h.finish(tx, o.key(), ending(cmp.Or(told.Problem.Kind(), protocol.Unavailable)))
+	})
 }
 
 // reserve counts a task against its device, unless it returns the one that has its id.
@@ -207,23 +221,20 @@ func (h *Hub) collect(s *stay, d *device, o *owed, failed error) {
 		return resultOf(o.ID, result, err)
 	}
 	result := await()
+	if len(result.Result)+len(result.Data) > keptResult {
+		result = nil // it is read again for each try, rather than held
+	}
 
 	l := &letter{id: o.Result, typ: msg.TypeTaskResult}
 	l.sign = func() (*msg.Message, error) {
-		// A large result is read again for each try, rather than held.
 		sending := result
 		if sending == nil {
 			sending = await()
-		} else if len(sending.Result)+len(sending.Data) > keptResult {
-			result = nil
 		}
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		return h.signResult(d, l, sending)
-	}
-	if !h.isOnline(d) && len(result.Result)+len(result.Data) > keptResult {
-		result = nil
 	}
 	sending, stop := context.WithTimeout(ctx, retryFor)
 	defer stop()
@@ -274,7 +285,7 @@ func (h *Hub) signResult(d *device, l *letter, r *msg.TaskResult) (*msg.Message,
 func (h *Hub) settle(s *stay, o *owed) {
 	err := h.config.Store.UpdateLazily(func(tx *store.Tx) error {
 		tx.Delete(owedPrefix + o.key())
-		return h.finish(tx, o.key())
+		return h.finish(tx, o.key(), finished)
 	})
 	if err == nil && o.Task != "" {
 		if t, _ := s.Tasks.Status(nil, o.Task); t != nil && !t.State.Ended() {
