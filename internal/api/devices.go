@@ -19,10 +19,20 @@ type DeviceRequest struct {
 // Devices lists a hub's devices, with those that wait. GrantDevice replaces the grants of one,
 // and RemoveDevice forgets one.
 var (
-	Devices      = deviceOp("devices", func(h *hub.Hub, _ None) ([]hub.Device, error) { return h.Devices(), nil })
-	GrantDevice  = deviceOp("grant-device", func(h *hub.Hub, r DeviceRequest) (hub.Device, error) { return h.Grant(r.Device, r.Grants) })
-	RemoveDevice = deviceOp("remove-device", func(h *hub.Hub, r DeviceRequest) (hub.Device, error) { return h.Remove(r.Device) })
+	Devices     = deviceOp("devices", func(h *hub.Hub, _ None) ([]hub.Device, error) { return h.Devices(), nil })
+	GrantDevice = deviceOp("grant-device", func(h *hub.Hub, r DeviceRequest) (*hub.Device, error) {
+		return deviceOrNil(h.Grant(r.Device, r.Grants))
+	})
+	RemoveDevice = deviceOp("remove-device", func(h *hub.Hub, r DeviceRequest) (*hub.Device, error) { return deviceOrNil(h.Remove(r.Device)) })
 )
+
+// deviceOrNil keeps the zero Device out of a failure's answer, which its empty DID would make unreadable.
+func deviceOrNil(d hub.Device, err error) (*hub.Device, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &d, nil
+}
 
 func deviceOp[Request, Response any](name string, run func(*hub.Hub, Request) (Response, error)) Op[Request, Response] {
 	return Op[Request, Response]{name, func(_ context.Context, s *Session, r Request) (none Response, _ error) {
