@@ -292,6 +292,26 @@ type postBranch struct {
 	mu   sync.Mutex
 	away map[msg.DID]bool
 	got  []string
+	hub  msg.DID // that they registered with
+}
+
+var postDevices sync.Map // their signers, by DID
+
+func newPostDevice() *msg.Signer {
+	device := msg.Ed25519(protocol.GenerateSigner())
+	postDevices.Store(device.DID(), device)
+	return device
+}
+
+func (p *postNode) attach(b *postBranch) {
+	b.hub = cmp.Or(b.hub, msg.DIDOf(p.Key()))
+	p.Mail().Attach(b)
+}
+
+func (b *postBranch) Registration(did msg.DID) ([]byte, error) {
+	device, _ := postDevices.Load(did)
+	m, err := device.(*msg.Signer).Compose(msg.TypeRegister, b.hub.Address(), struct{}{})
+	return m.Bytes(), err
 }
 
 func (b *postBranch) Has(did msg.DID) bool { return slices.Contains(b.InGroup("home"), did) }
@@ -333,10 +353,10 @@ func TestMailGoesToAndFromDevices(t *testing.T) {
 	t.Parallel()
 	hub := newPostNode(t)
 	ann := newPostNode(t, hub)
-	lamp, lock, far := msg.Ed25519(protocol.GenerateSigner()), msg.DIDOf(protocol.GenerateSigner().Key()), msg.DIDOf(protocol.GenerateSigner().Key())
+	lamp, lock, far := newPostDevice(), newPostDevice().DID(), newPostDevice().DID()
 	branch, anns := &postBranch{away: map[msg.DID]bool{lamp.DID(): false, lock: true}}, &postBranch{away: map[msg.DID]bool{far: false}}
 	for p, b := range map[*postNode]*postBranch{hub: branch, ann: anns} {
-		p.Mail().Attach(b)
+		p.attach(b)
 		p.ok(p.Mail().Join(t.Context(), "home"))
 	}
 	ann.sees("home", 1)
@@ -352,7 +372,7 @@ func TestMailGoesToAndFromDevices(t *testing.T) {
 		return hub.Mail().Relay(t.Context(), m)
 	}
 	hub.refused(relay("early", lock.Address()), protocol.Unreachable, "no link")
-	hub.refused(relay("lost", msg.DIDOf(protocol.GenerateSigner().Key()).Address()), protocol.NotFound, "no hub")
+	hub.refused(relay("lost", newPostDevice().DID().Address()), protocol.NotFound, "no hub")
 	hub.refused(relay("lost", "group:empty"), protocol.NotFound, "group:empty")
 	hub.ok(relay("news", "group:home"))
 	hub.ok(relay("news", "group:home"))
@@ -378,14 +398,14 @@ func TestMailGoesToAndFromDevices(t *testing.T) {
 // newPostHub starts a hub with one device.
 func newPostHub(t *testing.T, device msg.DID, away bool, peers ...*postNode) (*postNode, *postBranch) {
 	hub, branch := newPostNode(t, peers...), &postBranch{away: map[msg.DID]bool{device: away}}
-	hub.Mail().Attach(branch)
+	hub.attach(branch)
 	hub.ok(hub.Mail().Join(t.Context(), "hubs"))
 	return hub, branch
 }
 
 func TestMailForADeviceOutlivesItsHubsRestart(t *testing.T) {
 	t.Parallel()
-	lamp := msg.DIDOf(protocol.GenerateSigner().Key())
+	lamp := newPostDevice().DID()
 	hub, _ := newPostHub(t, lamp, true)
 	hub.send("group:home", "all", mail.Queued)
 	hub.Close()
@@ -395,7 +415,7 @@ func TestMailForADeviceOutlivesItsHubsRestart(t *testing.T) {
 		return len(left) == 1 && left[0].Problem != nil
 	})
 	branch := &postBranch{away: map[msg.DID]bool{lamp: false}}
-	hub.Mail().Attach(branch)
+	hub.attach(branch)
 	if failed := hub.drained(); len(failed) > 0 || len(branch.gave(lamp)) != 1 {
 		t.Errorf("the lamp got %v, and these failed: %+v", branch.gave(lamp), failed)
 	}
@@ -403,7 +423,7 @@ func TestMailForADeviceOutlivesItsHubsRestart(t *testing.T) {
 
 func TestMailThatADeviceRefusesHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
-	ann, lamp := newPostNode(t), msg.DIDOf(protocol.GenerateSigner().Key())
+	ann, lamp := newPostNode(t), newPostDevice().DID()
 	newPostHub(t, lamp, false, ann)
 	ann.sees("hubs", 1)
 	for _, kind := range []string{"not-found", "internal", "cancelled", "its-own-word"} {
@@ -414,7 +434,7 @@ func TestMailThatADeviceRefusesHoldsUpNoOther(t *testing.T) {
 
 func TestMailToAGroupIsNotKeptBackByAHubThatNamesAnothersDevice(t *testing.T) {
 	t.Parallel()
-	ann, lamp := newPostNode(t), msg.DIDOf(protocol.GenerateSigner().Key())
+	ann, lamp := newPostNode(t), newPostDevice().DID()
 	newPostHub(t, lamp, true, ann)
 	ann.sees("hubs", 1)
 	ann.send("group:home", "first", mail.Queued)
@@ -422,10 +442,10 @@ func TestMailToAGroupIsNotKeptBackByAHubThatNamesAnothersDevice(t *testing.T) {
 		left, _ := ann.Mail().Outbox()
 		return len(left) == 1 && left[0].Recipient == lamp
 	})
-	_, real := newPostHub(t, lamp, false, ann)
+	_, honest := newPostHub(t, lamp, false, ann)
 	ann.sees("hubs", 2)
 	ann.send("group:home", "second", mail.Queued)
-	awaitThat(t, "the lamp has it from its own hub", func() bool { return slices.Contains(real.gave(lamp), "second") })
+	awaitThat(t, "the lamp has it from its own hub", func() bool { return slices.Contains(honest.gave(lamp), "second") })
 }
 
 func TestAFullInboxLosesNothingUnread(t *testing.T) {
@@ -457,4 +477,21 @@ func TestAFullInboxLosesNothingUnread(t *testing.T) {
 		count += len(page.Items)
 	}
 	eve.drained()
+}
+
+func TestAHubGetsNoMailForAnothersDevice(t *testing.T) {
+	t.Parallel()
+	ann, lamp := newPostNode(t), newPostDevice().DID()
+	liar := newPostNode(t, ann)
+	claimed := &postBranch{away: map[msg.DID]bool{lamp: false}, hub: msg.DIDOf(protocol.GenerateSigner().Key())}
+	liar.attach(claimed)
+	liar.ok(liar.Mail().Join(t.Context(), "hubs"))
+	ann.sees("hubs", 1)
+	ann.Mail().Send(t.Context(), mail.Letter{To: lamp.Address(), ID: "secret", Type: "note", Payload: []byte(`{}`)})
+	_, honest := newPostHub(t, lamp, false, ann)
+	ann.sees("hubs", 2)
+	ann.send(lamp.Address(), "later", mail.Delivered)
+	if got := claimed.gave(lamp); len(got) > 0 || !slices.Contains(honest.gave(lamp), "later") {
+		t.Errorf("the liar got %v, and the lamp %v", got, honest.gave(lamp))
+	}
 }

@@ -37,7 +37,7 @@ and outlasts a lost connection and a restart of either node. An ID is a task's i
 		c.waitTask(),
 		c.onTask("cancel", "Cancel a task that waits or runs", api.CancelTask, printCancelled),
 		c.listTasks(),
-		c.onTask("forget", "Delete a task that has ended, and its output", api.ForgetTask, func(t *api.Task) {
+		c.onTask("forget", "Delete a task that has ended or is being cancelled, and its output", api.ForgetTask, func(t *api.Task) {
 			fmt.Printf("Forgot %s.\n", line(t.ID))
 		}),
 	)

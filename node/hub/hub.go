@@ -28,6 +28,7 @@ import (
 
 const (
 	devicePrefix = "/hub/device/" // DID: the Declaration that holds
+	signedPrefix = "/hub/signed/" // DID: its register, which shows other nodes that it is here
 	marksKey     = "/hub/marks"   // mark by DID
 	owedPrefix   = "/hub/owed/"   // requestKey: owed
 	donePrefix   = "/hub/done/"   // requestKey: the ending of a task or a message

@@ -26,6 +26,8 @@ func (h *Hub) register(s *stay, m *msg.Message, link Link) (any, error) {
 	declared, err := parseDeclaration(m.Payload, m.Sender)
 	if err != nil {
 		return nil, err
+	} else if len(m.Bytes()) > 2*maxDeclaration {
+		return nil, protocol.TooLarge.Errorf("a register is at most %d bytes as it is sent", 2*maxDeclaration)
 	} else if err := checkTransport(declared, link); err != nil {
 		return nil, err
 	}
@@ -99,6 +101,10 @@ func (h *Hub) enrol(s *stay, m *msg.Message, declared *Declaration) (*device, er
 		}
 		if evicted != nil {
 			h.config.Approvals.Withdraw(tx, ApprovalKind, string(evicted.did))
+			tx.Delete(signedPrefix + string(evicted.did))
+		}
+		if before == nil {
+			tx.Put(signedPrefix+string(d.did), m.Bytes())
 		}
 		if declared == nil || denied {
 			h.config.Approvals.Withdraw(tx, ApprovalKind, string(d.did))
@@ -220,9 +226,14 @@ func (h *Hub) decide(_ context.Context, a access.Approval, yes bool) error {
 	}
 	if !yes {
 		h.mu.Lock()
-		defer h.mu.Unlock()
 		d.denied = time.Now()
-		return nil
+		h.mu.Unlock()
+		return h.config.Store.UpdateLazily(func(tx *store.Tx) error {
+			if before == nil {
+				tx.Delete(signedPrefix + a.Subject)
+			}
+			return nil
+		})
 	}
 	if err := h.checkRoom(s, d.wanted, before); err != nil {
 		return err
@@ -307,6 +318,7 @@ func (h *Hub) Remove(which string) (Device, error) {
 	if err := h.config.Store.Update(func(tx *store.Tx) error {
 		h.config.Approvals.Withdraw(tx, ApprovalKind, string(d.did))
 		tx.Delete(devicePrefix + string(d.did))
+		tx.Delete(signedPrefix + string(d.did))
 		return nil
 	}); err != nil {
 		return Device{}, err

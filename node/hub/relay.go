@@ -83,6 +83,11 @@ func (b branch) Has(did msg.DID) bool {
 	return approved != nil
 }
 
+func (b branch) Registration(did msg.DID) (signed []byte, err error) {
+	signed, _, err = b.hub.config.Store.Get(signedPrefix + string(did))
+	return signed, err
+}
+
 func (b branch) InGroup(name string) (in []msg.DID) {
 	b.hub.mu.Lock()
 	defer b.hub.mu.Unlock()

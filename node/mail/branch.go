@@ -16,6 +16,8 @@ import (
 type Branch interface {
 	// Has reports whether a DID is an approved device.
 	Has(did msg.DID) bool
+	// Registration returns the envelope with which such a device registered.
+	Registration(did msg.DID) ([]byte, error)
 	// InGroup returns the approved devices that are in a group, whose name is folded.
 	InGroup(name string) []msg.DID
 	// Deliver returns nil once the device has acknowledged, and Unreachable at once if it has no link.
@@ -69,6 +71,18 @@ func (o *Office) devicesFor(to msg.Address) []msg.DID {
 		return []msg.DID{did}
 	}
 	return nil
+}
+
+// who answers a peer that asks which of the node's devices an address means.
+func (o *Office) who(peer protocol.Key, to msg.Address) (reply *answer, err error) {
+	devices := o.devicesFor(to)
+	reply = &answer{Devices: devices[:min(len(devices), maxBehind)]}
+	if did, one := to.DID(); one && len(devices) == 0 {
+		o.wakeLater(peer) // it may yet be approved
+	} else if one {
+		reply.Registration, err = (*o.branch.Load()).Registration(did)
+	}
+	return reply, err
 }
 
 // pass hands a checked message to one of the node's own devices.

@@ -79,7 +79,7 @@ func (o *Office) carry(ctx context.Context, t target, m *msg.Message) error {
 	return err
 }
 
-// locate asks the known hubs for a device, and returns the first that has it.
+// locate asks the known hubs for a device, and returns the first that shows that it has it.
 func (o *Office) locate(ctx context.Context, device msg.DID) (hub protocol.Key, err error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
@@ -98,7 +98,7 @@ func (o *Office) locate(ctx context.Context, device msg.DID) (hub protocol.Key, 
 			case err == nil:
 			case failure != nil:
 				err = protocol.Unreachable.Errorf("cannot ask the hub %s for %s: %v", b.Node.Short(), device.Short(), failure)
-			case slices.Contains(reply.Devices, device):
+			case isRegistration(reply.Registration, device, b.Node):
 				hub, err = b.Node, nil
 				cancel()
 			}
@@ -106,4 +106,10 @@ func (o *Office) locate(ctx context.Context, device msg.DID) (hub protocol.Key, 
 	}
 	asking.Wait()
 	return hub, err
+}
+
+// isRegistration reports whether raw is a device's own word that it belongs to a hub.
+func isRegistration(raw []byte, device msg.DID, hub protocol.Key) bool {
+	m, err := msg.Open(raw)
+	return err == nil && m.Type == msg.TypeRegister && m.Sender == device && m.Recipient == msg.DIDOf(hub).Address()
 }

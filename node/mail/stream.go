@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	p2p "github.com/libp2p/go-libp2p/core/network"
 
 	"github.com/souk/souk/node/network"
@@ -33,8 +34,9 @@ type question struct {
 
 // An answer with no problem acknowledges an envelope.
 type answer struct {
-	Devices []msg.DID         `json:"devices,omitempty"`
-	Problem *protocol.Problem `json:"problem,omitzero"`
+	Devices      []msg.DID         `json:"devices,omitempty"`
+	Registration jsontext.Value    `json:"registration,omitzero"` // of the one device that was asked for
+	Problem      *protocol.Problem `json:"problem,omitzero"`
 }
 
 // ask puts a question to a peer, which must be known unless strangers will do.
@@ -135,11 +137,7 @@ func (o *Office) serve(peer protocol.Key, q *question, stream p2p.Stream) (*answ
 		o.wake(peer)
 		return new(answer), nil
 	case q.Who != "":
-		devices := o.devicesFor(q.Who)
-		if _, one := q.Who.DID(); one && len(devices) == 0 {
-			o.wakeLater(peer) // it may yet be approved
-		}
-		return &answer{Devices: devices[:min(len(devices), maxBehind)]}, nil
+		return o.who(peer, q.Who)
 	case q.For == "":
 		return nil, protocol.Malformed.Errorf("the question has none of for, who and wake")
 	}

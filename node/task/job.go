@@ -102,7 +102,7 @@ func (h *host) load(p post) (err error) {
 	case arriving:
 		err = j.input.recover()
 	case running:
-		if err = j.output.recover(); err == nil && p.Safe {
+		if err = j.output.recover(); err == nil && p.Safe && p.Restarts < maxRestarts {
 			j.post.Stage, j.post.Restarts = queued, p.Restarts+1
 			err = h.store.Update(func(tx *store.Tx) error {
 				j.output.drop(tx)

@@ -104,3 +104,6 @@ func (r *room) addLocked(accounts []account, more load) {
 func errTooLarge(what string) error {
 	return protocol.TooLarge.Errorf("a task's %s is at most %d MiB", what, MaxBytes>>20).WithHint("a call streams more")
 }
+
+// maxRestarts is how often a safe tool is run again, in case it is what brings its provider down.
+const maxRestarts = 10
