@@ -17,7 +17,13 @@ import (
 const surveyWait = 2 * time.Second
 
 // grantHint gives no command to paste: one flag alone would also lift the agent's --tools.
-const grantHint = "the operator can run `souk agent add %s` with %s and the flags of its present grants, which `souk agent list` shows"
+func grantHint(agent *access.Agent, flag string) string {
+	change, list := "agent add", "agent list"
+	if agent.Device != "" {
+		change, list = "devices grant", "devices"
+	}
+	return "the operator can run `souk " + change + " " + agent.Name + "` with " + flag + " and the flags of its present grants, which `souk " + list + "` shows"
+}
 
 // checkGrants refuses what an agent may not ask, before anyone else hears of it.
 func (p *Path) checkGrants(e *errand) error {
@@ -26,14 +32,14 @@ func (p *Path) checkGrants(e *errand) error {
 	case e.byURL():
 		if !agent.AllowsAddress(e.address) {
 			return protocol.Forbidden.Errorf("the agent %q may not call %s", agent.Name, e.address.Origin+e.address.Path).
-				WithHint(grantHint, agent.Name, "--url URL")
+				WithHint("%s", grantHint(agent, "--url URL"))
 		}
 	case !agent.AllowsTool(r.Tool):
 		return protocol.Forbidden.Errorf("the agent %q may not call %q", agent.Name, r.Tool).
-			WithHint(grantHint, agent.Name, "--tools PATTERN")
+			WithHint("%s", grantHint(agent, "--tools PATTERN"))
 	case !agent.Strangers && (r.Anyone || !r.Provider.IsZero() && !p.knows(r.Provider)):
 		return protocol.Forbidden.Errorf("the agent %q may call only members and trusted keys", agent.Name).
-			WithHint(grantHint, agent.Name, "--strangers")
+			WithHint("%s", grantHint(agent, "--strangers"))
 	}
 	return nil
 }
