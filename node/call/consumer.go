@@ -235,8 +235,8 @@ func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, deliv
 }
 
 func (p *Path) carrierTo(e *errand, to target) carrier {
-	if e.Via != nil {
-		return foreign{e.Via}
+	if e.Carrier != nil {
+		return foreign{e.Carrier}
 	} else if to.site != nil {
 		return to.site
 	} else if to.Provider == p.self {

@@ -30,6 +30,10 @@ type Quote struct {
 	Ceiling  protocol.Amount
 	Deal     string   // that sets the price, if one does
 	Rails    []string // by which the provider can be paid
+
+	// Gateway is who would be paid in its place, and Fee what that keeps of the provider's share.
+	Gateway protocol.Key
+	Fee     protocol.Amount // of the ceiling
 }
 
 // Quote says who would get a call, and the most that it would cost. It sends them nothing of it.
@@ -38,7 +42,7 @@ func (p *Path) Quote(ctx context.Context, agent *access.Agent, r Request) (*Quot
 	if err == nil && to.site != nil {
 		return p.quoteWeb(ctx, to, &r)
 	}
-	quote := &Quote{to.Provider, to.Tool, to.Pricing, to.Ceiling, to.Deal, []string{ahp.RailFree}}
+	quote := &Quote{Provider: to.Provider, Tool: to.Tool, Pricing: to.Pricing, Ceiling: to.Ceiling, Deal: to.Deal, Rails: []string{ahp.RailFree}}
 	if err == nil && to.Ceiling > 0 {
 		quote.Rails, err = p.Wallet.RailsOf(ctx, to.Provider)
 	}

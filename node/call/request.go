@@ -58,12 +58,21 @@ type Request struct {
 	// request gets the first one's outcome, and does not run again.
 	ID string
 
+	// Via is a gateway to send the call through, by its key or its URL. It holds the payment,
+	// and sees the envelope but neither the request nor the result.
+	Via string
+	// Rail is how the gateway is paid: "balance", which is the default, or "cashu" or "l402"
+	// for a payment that goes with the call.
+	Rail string
+	// Unlinked makes the call under a throwaway key. Via must be a URL, and any payment is ecash.
+	Unlinked bool
+
 	// Tender is only for Serve. With none, the caller's balance pays.
 	Tender *Tender
 
-	// Via, if set, takes the call to its provider in place of the node's own streams.
-	Via Carrier
-	// Stored says that Via has the provider store the call, so that it may be left and taken up
+	// Carrier, if set, takes the call to its provider in place of the node's own streams.
+	Carrier Carrier
+	// Stored says that Carrier has the provider store the call, so that it may be left and taken up
 	// again under its ID. The node has no time limit for it, and remembers it until Release.
 	Stored bool
 	// UnderDeal refuses the call unless a deal sets its price. It is for one that was planned under a deal.
@@ -94,7 +103,7 @@ func (r *Request) check() (params []byte, err error) {
 		return nil, errBodyTooLarge()
 	case min(r.MaxBytes, r.MaxTokens) < 0 || max(r.MaxBytes, r.MaxTokens) > protocol.MaxInteger:
 		return nil, protocol.Malformed.Errorf("a bound on the result is from 0 to %d", int64(protocol.MaxInteger))
-	case r.Stored && (r.Via == nil || r.ID == ""), r.Via != nil && ahp.IsAddress(r.Tool):
+	case r.Stored && (r.Carrier == nil || r.ID == ""), r.Carrier != nil && ahp.IsAddress(r.Tool):
 		return nil, protocol.Malformed.Errorf("a stored call has a carrier and an id, and a call by URL has no carrier")
 	case len(r.ID) > MaxID:
 		return nil, protocol.TooLarge.Errorf("a call's id is at most %d bytes", MaxID)

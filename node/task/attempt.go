@@ -172,7 +172,7 @@ func (b *Board) call(ctx context.Context, e *errand, key laneKey) (*call.Result,
 	}
 	request := call.Request{
 		Tool: r.Tool, Provider: r.Provider, Params: params, ContentType: r.InputType, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens,
-		Output: io.Discard, ID: r.ID, Stored: true, UnderDeal: r.UnderDeal, Via: &carrier{board: b, errand: e, lane: key},
+		Output: io.Discard, ID: r.ID, Stored: true, UnderDeal: r.UnderDeal, Carrier: &carrier{board: b, errand: e, lane: key},
 	}
 	if body != nil && r.Input.BodySize <= chunkSize {
 		request.Data = make([]byte, r.Input.BodySize)

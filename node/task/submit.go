@@ -26,7 +26,7 @@ func (r *Request) check() error {
 	switch {
 	case ahp.IsAddress(r.Tool):
 		return protocol.Malformed.Errorf("a tool that is given by URL cannot run as a task, since its server keeps none").WithHint("call it instead")
-	case r.Output != nil || r.Progress != nil || r.Tender != nil || r.Via != nil || r.Stored:
+	case r.Output != nil || r.Progress != nil || r.Tender != nil || r.Carrier != nil || r.Stored:
 		return protocol.Malformed.Errorf("a task has no Output, Progress, Tender or carrier: Wait gives its result")
 	case r.ExecuteTimeout < 0 || r.ExecuteTimeout > tool.MaxTimeout:
 		return protocol.Malformed.Errorf("a task's timeout is between 0 and %v", tool.MaxTimeout)
