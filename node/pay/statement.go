@@ -9,13 +9,14 @@ import (
 )
 
 // A Book is one node's record of one account, as its consumer would read it:
-// Balance = ToppedUp + Settled - Withdrawn - Charged.
+// Balance = ToppedUp + Settled + Earned - Withdrawn - Charged.
 type Book struct {
 	Balance   Balance `json:"balance"` // below zero, the consumer is in debt
 	ToppedUp  Balance `json:"topped_up"`
 	Settled   Balance `json:"settled"`
 	Withdrawn Balance `json:"withdrawn"`
 	Charged   Balance `json:"charged"`
+	Earned    Balance `json:"earned,omitzero"` // as a provider, if the account is at a gateway
 }
 
 // Books are one node's records of its two accounts with another.
@@ -42,7 +43,8 @@ func bookOf(r store.Reader, a Account, sign protocol.Amount) (b Book, failure er
 	}
 	b.Balance, b.ToppedUp = read(totalPrefix+string(a)), read(sumKey(a, TopUp))
 	b.Settled, b.Withdrawn = read(sumKey(a, Settled)), -read(sumKey(a, Withdrawal))
-	b.Charged = b.ToppedUp + b.Settled - b.Withdrawn - b.Balance
+	b.Earned = read(sumKey(a, Sale))
+	b.Charged = b.ToppedUp + b.Settled + b.Earned - b.Withdrawn - b.Balance
 	return b, failure
 }
 

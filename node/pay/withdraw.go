@@ -79,10 +79,15 @@ func (w *Wallet) collectWithdrawal(ctx context.Context, rail Rail, t *transfer) 
 	got.Fees = max(0, min(reply.Amount-got.Amount, FeeAllowance(got.Amount), t.Most-got.Amount))
 	return got, refusal, w.store.Update(func(tx *store.Tx) error {
 		tx.Delete(t.key())
-		return errors.Join(
+		book, err := bookOf(tx, At(t.Provider), 1)
+		back := got.Amount
+		if book.Earned > 0 { // earnings never left the wallet, so they free no budget
+			back = max(0, min(back, protocol.Amount(book.ToppedUp-book.Withdrawn)))
+		}
+		return errors.Join(err,
 			Move(tx, Entry{From: At(t.Provider), To: t.To, Amount: got.Amount + got.Fees, Why: Withdrawal, Ref: t.ID}),
 			Move(tx, Entry{From: t.To, To: Fees, Amount: got.Fees, Why: Fee, Ref: t.ID}),
-			w.count(tx, paidOut, Claim{Scopes: t.Scopes}, -got.Amount),
+			w.count(tx, paidOut, Claim{Scopes: t.Scopes}, -back),
 		)
 	})
 }
