@@ -50,6 +50,9 @@ func printStatement(s *api.StatementWith) {
 		}
 		add("topped up", ours.ToppedUp, theirs.ToppedUp)
 		add("settled", ours.Settled, theirs.Settled)
+		if ours.Earned != 0 || theirs.Earned != 0 {
+			add("earned", ours.Earned, theirs.Earned)
+		}
 		add("withdrawn", ours.Withdrawn, theirs.Withdrawn)
 		add("charged", ours.Charged, theirs.Charged)
 		add("balance", ours.Balance, theirs.Balance)
