@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -233,7 +234,7 @@ func TestTaskThatCannotBePaidDoesNotRun(t *testing.T) {
 	}
 }
 
-func TestTaskOnTheNodesOwnToolTakesThreeSyncs(t *testing.T) {
+func TestTaskOnTheNodesOwnToolTakesAtMostThreeSyncs(t *testing.T) {
 	n := newTaskSide(t, tool.Tool{Name: "echo", Handler: tool.HandlerFunc(echo)})
 	fewest := int32(100) // lazy writes are synced now and then
 	for range 20 {
@@ -241,7 +242,27 @@ func TestTaskOnTheNodesOwnToolTakesThreeSyncs(t *testing.T) {
 		taskGives(t, n.Node, submitTask(t, n.Node, node.Request{Tool: "echo", Data: []byte("a")}), "a")
 		fewest = min(fewest, n.syncs.Load()-before)
 	}
-	if fewest != 3 {
+	if fewest != 2 && fewest != 3 { // its submission and its start may share one
 		t.Fatalf("it took %d", fewest)
+	}
+}
+
+func TestTaskOnTheNodesOwnToolIsOnDiskOnceSubmitted(t *testing.T) {
+	started := make(chan struct{})
+	n := newTaskSide(t, tool.Tool{Name: "hold", Concurrency: 1, Handler: tool.HandlerFunc(func(ctx context.Context, _ tool.Writer, _ *tool.Request) error {
+		select {
+		case started <- struct{}{}:
+		case <-ctx.Done():
+		}
+		<-ctx.Done()
+		return ctx.Err()
+	})})
+	submitTask(t, n.Node, node.Request{Tool: "hold"})
+	<-started // so that the second waits, and no start of its own syncs it
+	submitTask(t, n.Node, node.Request{Tool: "hold"})
+	n.stop(true)
+	n.start()
+	if tasks, err := n.Tasks().List(nil); len(tasks) != 2 {
+		t.Fatalf("%d tasks of 2 outlasted the crash: %v", len(tasks), err)
 	}
 }

@@ -17,9 +17,22 @@ func (r Recent) period(uptime time.Duration) int64 { return int64(uptime/r.Life)
 
 func (r Recent) folder(period int64) string { return r.Prefix + Number(period) + "/" }
 
+// begun reports whether a period may hold anything.
+func (r Recent) begun(tx *Tx, period int64) (bool, error) {
+	_, begun, err := tx.Get(r.folder(period))
+	return begun, err
+}
+
 // Get returns the latest value of a key.
 func (r Recent) Get(from Reader, uptime time.Duration, key string) (value []byte, found bool, err error) {
 	for n := r.period(uptime) + 1; n >= r.period(uptime)-1 && !found && err == nil; n-- {
+		if tx, ok := from.(*Tx); ok { // which has in memory whether a period has begun
+			if begun, err := r.begun(tx, n); err != nil {
+				return nil, false, err
+			} else if !begun {
+				continue
+			}
+		}
 		value, found, err = from.Get(r.folder(n) + key)
 	}
 	return value, found, err
@@ -28,7 +41,7 @@ func (r Recent) Get(from Reader, uptime time.Duration, key string) (value []byte
 // Put keeps a value from now on.
 func (r Recent) Put(tx *Tx, uptime time.Duration, key string, value []byte) error {
 	now := r.period(uptime)
-	if _, begun, err := tx.Get(r.folder(now)); err != nil {
+	if begun, err := r.begun(tx, now); err != nil {
 		return err
 	} else if !begun {
 		if err := r.dropBefore(tx, now-1); err != nil {
@@ -36,7 +49,11 @@ func (r Recent) Put(tx *Tx, uptime time.Duration, key string, value []byte) erro
 		}
 		tx.Put(r.folder(now), nil)
 	}
-	tx.Delete(r.folder(now+1) + key) // from before a crash
+	if begun, err := r.begun(tx, now+1); err != nil {
+		return err
+	} else if begun { // before a crash
+		tx.Delete(r.folder(now+1) + key)
+	}
 	tx.Put(r.folder(now)+key, value)
 	return nil
 }

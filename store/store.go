@@ -55,6 +55,9 @@ type Options struct {
 	Log *slog.Logger
 	// FS replaces the file system under Pebble, to test disk faults.
 	FS vfs.FS
+	// Lean holds 1 MiB of writes in memory, not 16, and so merges them on disk more often.
+	// They are as safe. It suits a small machine.
+	Lean bool
 }
 
 // Open opens the node's folder, making it and a key on first use. It fails with
@@ -82,7 +85,11 @@ func Open(dir string, options Options) (_ *Store, err error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	s, err := open(path, signer, options, 16<<20)
+	memory := int64(16 << 20)
+	if options.Lean {
+		memory = 1 << 20
+	}
+	s, err := open(path, signer, options, memory)
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,8 @@ func (r *Request) check() error {
 	switch {
 	case ahp.IsAddress(r.Tool):
 		return protocol.Malformed.Errorf("a tool that is given by URL cannot run as a task, since its server keeps none").WithHint("call it instead")
+	case r.Via != "" || r.Rail != "" || r.Unlinked:
+		return protocol.Malformed.Errorf("a task cannot go through a gateway").WithHint("call the tool instead, with an id so that the call can be sent again")
 	case r.Output != nil || r.Progress != nil || r.Tender != nil || r.Carrier != nil || r.Stored:
 		return protocol.Malformed.Errorf("a task has no Output, Progress, Tender or carrier: Wait gives its result")
 	case r.ExecuteTimeout < 0 || r.ExecuteTimeout > tool.MaxTimeout:
@@ -81,6 +83,12 @@ func (b *Board) Submit(ctx context.Context, agent *access.Agent, r Request) (*Ta
 	b.errands[id] = e
 	b.mu.Unlock()
 	b.enqueue(e)
+	// The node's own task sets off meanwhile. Its tool waits for a sync too, which may be this one.
+	if provider == b.self {
+		if err := b.store.Update(func(*store.Tx) error { return nil }); err != nil {
+			return nil, err
+		}
+	}
 	return &rec.Task, nil
 }
 
@@ -131,7 +139,7 @@ func (r *Request) read(ctx context.Context, params []byte, take func([]byte) err
 	return in, protocol.Hash(hash.Sum(make([]byte, 0, sha256.Size))), nil
 }
 
-// keep stores a new task with its input, or nothing.
+// keep stores a new task with its input, or nothing. For the node's own it does not wait for the disk.
 func (b *Board) keep(ctx context.Context, rec *record, r *Request, params []byte) (err error) {
 	accounts, spool, partial := ownerAccounts(rec.Owner), inputOf(b.store, dataPrefix+rec.ID, 0), partialPrefix+rec.ID
 	if err := b.room.admit(accounts, load{tasks: 1}); err != nil {
@@ -153,7 +161,7 @@ func (b *Board) keep(ctx context.Context, rec *record, r *Request, params []byte
 		err = errClosing()
 	} else if err == nil {
 		defer b.group.Done()
-		err = b.store.Update(func(tx *store.Tx) (err error) {
+		err = b.host.updater(rec.Provider)(func(tx *store.Tx) (err error) {
 			if spool.seal(tx); spool.size() >= chunkSize {
 				tx.Delete(partial)
 			}

@@ -61,7 +61,7 @@ func Handler(h *hub.Hub) http.Handler {
 	s.handle("POST /register", s.requests, s.receive)
 	s.handle("POST /messages", s.requests, s.receive)
 	s.handle("POST /poll", s.links, s.poll)
-	s.handle("GET /ws", s.links, s.socket)
+	s.handle("GET /ws", nil, s.socket)
 	s.handle("GET /time", s.requests, func(w http.ResponseWriter, r *http.Request) error {
 		signed, err := h.Time(r.URL.Query().Get("nonce"))
 		if err == nil {
@@ -85,14 +85,18 @@ func Handler(h *hub.Hub) http.Handler {
 	return s.routes
 }
 
-// handle adds a route, which returns an error only if it has not answered.
+// handle adds a route, which returns an error only if it has not answered. With no gate it counts itself.
 func (s *server) handle(pattern string, gate *serve.Gate, route func(http.ResponseWriter, *http.Request) error) {
 	s.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		leave, err := gate.Enter(party(r))
-		if err == nil {
+		if gate != nil {
+			leave, err := gate.Enter(party(r))
+			if err != nil {
+				serve.Problem(w, err)
+				return
+			}
 			defer leave()
-			err = checkSite(r)
 		}
+		err := checkSite(r)
 		if err == nil {
 			w.Header().Set("Cache-Control", "no-store")
 			err = route(w, r)

@@ -2,16 +2,23 @@ package hub_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"io"
+	"log/slog"
+	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/souk/souk/examples/home/device"
 	"github.com/souk/souk/internal/config"
+	"github.com/souk/souk/internal/front/hub"
+	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/internal/interop"
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/protocol"
@@ -153,4 +160,53 @@ func TestLimitsOnWebSockets(t *testing.T) {
 		}
 	}
 	t.Error("the connection was not closed with a reason")
+}
+
+// A timedConn is a listener's one connection, and remembers its write deadline.
+type timedConn struct {
+	net.Conn
+	deadline atomic.Value
+}
+
+func (c *timedConn) SetDeadline(t time.Time) error {
+	c.deadline.Store(t)
+	return c.Conn.SetDeadline(t)
+}
+
+func (c *timedConn) SetWriteDeadline(t time.Time) error {
+	c.deadline.Store(t)
+	return c.Conn.SetWriteDeadline(t)
+}
+
+type timedListener struct {
+	net.Listener
+	only *timedConn
+}
+
+func (l timedListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	l.only.Conn = conn
+	return l.only, nil
+}
+
+func TestAWebSocketOutlivesItsRequestButNotItsServer(t *testing.T) {
+	t.Parallel()
+	h := startHome(t, t.TempDir(), config.Settings{})
+	listener := timedListener{must(net.Listen("tcp", "127.0.0.1:0")), new(timedConn)}
+	server := serve.Start(listener, nil, hub.Handler(h.node.Hub()), slog.New(slog.DiscardHandler))
+	link := must(device.Dial(h.ctx, "http://"+listener.Addr().String(), nil, newSigner().DID()))
+	defer link.Close()
+	must(link.Receive(h.ctx))
+	if deadline := listener.only.deadline.Load().(time.Time); !deadline.IsZero() {
+		t.Errorf("writes to the device would fail from %v", deadline)
+	}
+	server.Close(h.ctx)
+	soon, cancel := context.WithTimeout(h.ctx, 10*time.Second)
+	defer cancel()
+	if _, err := link.Receive(soon); err == nil || soon.Err() != nil {
+		t.Errorf("the connection outlasted its server: %v", err)
+	}
 }

@@ -1,9 +1,16 @@
 package hub
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"fmt"
 	"io"
+	"log"
+	"net"
 	"net/http"
+	"net/netip"
+	"runtime/debug"
 	"time"
 
 	"github.com/coder/websocket"
@@ -37,33 +44,86 @@ func (s *socket) Send(ctx context.Context, raw []byte) error {
 	return nil
 }
 
+// socket accepts a WebSocket and returns, so that the server lets go of the request, its
+// buffers and its stack, which weigh more than all else that a device costs.
 func (s *server) socket(w http.ResponseWriter, r *http.Request) error {
-	leave, err := s.greetings.Enter(party(r))
+	from := party(r)
+	unlink, err := s.links.Enter(from)
 	if err != nil {
 		return err
 	}
+	leave, err := s.greetings.Enter(from)
+	if err != nil {
+		unlink()
+		return err
+	}
+	// checkSite has judged the origin.
+	taken := &lean{ResponseWriter: w}
+	conn, err := websocket.Accept(taken, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
+	if err != nil {
+		leave()
+		unlink()
+		return nil // Accept has answered
+	}
+	ctx, logf := surroundings(r)
+	raw := taken.conn
+	context.AfterFunc(r.Context(), func() {
+		defer unlink()
+		defer func() {
+			if cause := recover(); cause != nil { // as the server does for a request
+				logf("panic serving %v: %v\n%s", from, cause, debug.Stack())
+			}
+		}()
+		raw.SetDeadline(time.Time{}) // the server set one as the request ended
+		s.converse(ctx, conn, from, leave)
+	})
+	return nil
+}
+
+// surroundings returns the context and the log of a request's server, which outlast the request.
+func surroundings(r *http.Request) (ctx context.Context, logf func(string, ...any)) {
+	server := r.Context().Value(http.ServerContextKey).(*http.Server)
+	if ctx = context.Background(); server.BaseContext != nil {
+		ctx = server.BaseContext(nil)
+	}
+	return ctx, cmp.Or(server.ErrorLog, log.Default()).Printf
+}
+
+// lean gives a WebSocket a read buffer that fits a usual envelope. A larger one is read past it.
+type lean struct {
+	http.ResponseWriter
+	conn net.Conn
+}
+
+func (w *lean) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	if w.conn = conn; err == nil && buffers.Reader.Buffered() == 0 {
+		buffers.Reader = bufio.NewReaderSize(conn, 1<<10)
+	}
+	return conn, buffers, err
+}
+
+// converse serves a WebSocket until it closes. leave takes it out of the greetings.
+func (s *server) converse(ctx context.Context, conn *websocket.Conn, from netip.Addr, leave func()) {
 	at := s.greetings // the gate that the connection is counted in, until its device is approved
 	defer func() {
 		if at != nil {
 			leave()
 		}
 	}()
-	// checkSite has judged the origin.
-	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
-	if err != nil {
-		return nil // Accept has answered
-	}
 	defer conn.CloseNow()
 	conn.SetReadLimit(maxRead)
 	link := &socket{conn}
 	defer s.hub.Gone(link)
 
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	silence := time.AfterFunc(greetingWait, cancel)
 	defer silence.Stop()
 	refusals := rate.NewLimiter(refusalsPerSecond, refusalBurst)
-	for answer := s.hub.Challenge(link); answer == nil || link.Send(ctx, answer) == nil; {
+	var answer []byte
+	aside(func() { answer = s.hub.Challenge(link) })
+	for answer == nil || link.Send(ctx, answer) == nil {
 		_, frame, err := conn.Reader(ctx)
 		if err != nil {
 			break
@@ -71,15 +131,15 @@ func (s *server) socket(w http.ResponseWriter, r *http.Request) error {
 		raw, err := readEnvelope(frame, msg.MaxSize)
 		switch {
 		case err == nil:
-			answer, err = s.hub.Receive(ctx, raw, link)
+			aside(func() { answer, err = s.hub.Receive(ctx, raw, link) })
 		case len(raw) > msg.MaxSize:
 			link.Send(ctx, s.hub.Refuse(raw, err))
 			if _, err := io.Copy(io.Discard, frame); err != nil {
-				return nil
+				return
 			}
 			answer = nil
 		default:
-			return nil
+			return
 		}
 		if err != nil {
 			if refusals.Allow() {
@@ -97,7 +157,7 @@ func (s *server) socket(w http.ResponseWriter, r *http.Request) error {
 			at = nil
 		} else if at == s.greetings {
 			leave()
-			if leave, err = s.unapproved.Enter(party(r)); err != nil {
+			if leave, err = s.unapproved.Enter(from); err != nil {
 				at = nil
 				conn.Close(websocket.StatusTryAgainLater, "too many devices that are not approved are connected")
 				break
@@ -105,7 +165,24 @@ func (s *server) socket(w http.ResponseWriter, r *http.Request) error {
 			at = s.unapproved
 		}
 	}
-	return nil
+}
+
+// aside runs deep work on a stack of its own, and waits. That of a connection, which is idle
+// nearly always, would stay as large as signatures and the store have made it.
+func aside(work func()) {
+	panicked := make(chan string, 1)
+	go func() {
+		defer close(panicked)
+		defer func() {
+			if cause := recover(); cause != nil {
+				panicked <- fmt.Sprintf("%v\n%s", cause, debug.Stack())
+			}
+		}()
+		work()
+	}()
+	if cause, did := <-panicked; did {
+		panic(cause)
+	}
 }
 
 // readEnvelope returns what it read also with an error, so that the refusal can name the msg_id.
