@@ -72,15 +72,9 @@ func (f *Feed) Page(viewer, subject protocol.Key, cursor string, limit int) (*Fe
 	if err != nil || cursor != "" && len(last) != cursorSize {
 		return nil, protocol.InvalidParams.Errorf("%.60q is not a cursor of this feed", cursor)
 	}
-	d, now := f.current(s), time.Now()
-	page := &FeedPage{Standing: d.table.Verdict(subject, reputation.Experience{}, now.Unix()).Standing}
-	rest := d.ratings[subject]
-	for _, held := range rest {
-		if r := reputation.Rating(held.Summary); now.Unix()-r.Time() <= reputation.Window*24*60*60 {
-			page.Count++
-			page.Settled = min(page.Settled+r.Amount(), protocol.MaxAmount)
-		}
-	}
+	d := f.current(s)
+	verdict, settled, count := d.judge(subject)
+	page, rest := &FeedPage{Standing: verdict.Standing, Settled: settled, Count: count}, d.ratings[subject]
 	for cursor != "" && len(rest) > 0 && rest[0].Summary[:cursorSize] >= string(last) {
 		rest = rest[1:]
 	}
@@ -103,6 +97,18 @@ func (f *Feed) Page(viewer, subject protocol.Key, cursor string, limit int) (*Fe
 	return page, nil
 }
 
+// judge returns a subject's standing, and the amount and count of its rated calls in the window.
+func (d *digest) judge(subject protocol.Key) (_ reputation.Verdict, settled protocol.Amount, count int) {
+	now := time.Now().Unix()
+	for _, held := range d.ratings[subject] {
+		if r := reputation.Rating(held.Summary); now-r.Time() <= reputation.Window*24*60*60 {
+			count++
+			settled = min(settled+r.Amount(), protocol.MaxAmount)
+		}
+	}
+	return d.table.Verdict(subject, reputation.Experience{}, now), settled, count
+}
+
 // cursorSize takes in the time and the call with which a reputation.Rating starts.
 const cursorSize = 24
 
@@ -120,7 +126,7 @@ func (f *Feed) current(s *stay) *digest {
 	for _, summary := range slices.Sorted(maps.Keys(held)) { // so that each history grows at its end
 		evidence.Add(reputation.Rating(summary))
 	}
-	circle := reputation.Circle{Viewer: f.node.Key(), Members: s.members(), Gateways: f.node.config.Gateways, Shunned: s.network.IsBarred}
+	circle := reputation.Circle{Viewer: f.node.Key(), Members: s.members(), Gateways: f.node.knownGateways(), Shunned: s.network.IsBarred}
 	view := evidence.View(circle, began.Unix())
 	var counted []replica.Held
 	for subject := range view.Providers() {
@@ -142,13 +148,18 @@ func (f *Feed) current(s *stay) *digest {
 
 // Post takes a rating with its anchor, checked as AHP 9.2 says, if there is room for it
 // with nobody pushed out. It is on disk when Post returns, and is published unless its
-// anchor is a receipt. The same one again changes nothing.
+// anchor is a receipt. The same one again changes nothing. A gateway also takes a rating
+// alone, if it has the settlement.
 func (f *Feed) Post(ctx context.Context, poster protocol.Key, raw []byte) (published bool, _ error) {
 	s := f.node.stay.Load()
 	if err := s.admitOutsider(poster); err != nil {
 		return false, err
 	}
-	rating, err := ahp.OpenAnchoredRating(raw)
+	open := ahp.OpenAnchoredRating
+	if s.gateway != nil {
+		open = s.gateway.Anchor
+	}
+	rating, err := open(raw)
 	if err != nil {
 		return false, err
 	}
@@ -157,7 +168,7 @@ func (f *Feed) Post(ctx context.Context, poster protocol.Key, raw []byte) (publi
 		kind = reputation.Ratings
 		// Whoever holds this node's signature on a tool's name learns nothing from the refusal.
 		listed, _ := s.shelf.Lookup(ahp.ToolName(settlement.Tool), f.node.Key())
-		if settlement.Gateway == f.node.Key() && listed.Private {
+		if settlement.Gateway == f.node.Key() && settlement.Provider == f.node.Key() && listed.Private {
 			return false, protocol.Forbidden.Errorf("the tool is not meant for the whole network, so no rating of it is published")
 		}
 	}

@@ -1,9 +1,11 @@
 package node
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"github.com/souk/souk/node/gateway/via"
 	"github.com/souk/souk/protocol"
 )
 
@@ -43,13 +45,18 @@ func (n *Node) ResolveKey(text string) (protocol.Key, error) {
 }
 
 // KnownKeys returns, in order, the members of the node's network and the keys that it
-// trusts, blocks, is connected to, has lately seen a manifest of, or has been served by.
+// trusts, blocks, is connected to, has lately seen a manifest of, or has been served by,
+// and the gateways that it has used.
 func (n *Node) KnownKeys() ([]protocol.Key, error) {
 	keys, err := n.stay.Load().path.Providers()
 	keys = slices.Concat(keys, n.stay.Load().contacts(), n.Network().Peers(), n.Discovery().Keys(), n.Reputation().Blocked())
+	gateways, failure := via.Places(n.store)
+	for _, at := range gateways {
+		keys = append(keys, at.Key)
+	}
 	for _, m := range n.Network().Members() {
 		keys = append(keys, m.Key)
 	}
 	slices.SortFunc(keys, protocol.Key.Compare)
-	return slices.Compact(keys), err
+	return slices.Compact(keys), cmp.Or(err, failure)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/reputation"
 	"github.com/souk/souk/store"
@@ -32,6 +33,9 @@ func (n *Node) Rate(ctx context.Context, id ahp.ReceiptID, score int, tags ...st
 
 func (n *Node) rate(ctx context.Context, row *store.Row, score int, tags []string) (*Rated, error) {
 	s := n.stay.Load()
+	if receipt, err := ahp.OpenReceipt(row.Receipt); err == nil && row.Role == store.Consumer && !receipt.Consumer.IsZero() && receipt.Consumer != n.Key() {
+		return nil, protocol.Forbidden.Errorf("the call %s was unlinked, and a rating would link it to this node", row.ID)
+	}
 	rating, err := s.reputation.Rate(ctx, row, score, tags)
 	if err != nil {
 		return nil, err
@@ -40,5 +44,9 @@ func (n *Node) rate(ctx context.Context, row *store.Row, score int, tags []strin
 		return nil, fmt.Errorf("queue the rated receipt: %w", err)
 	}
 	published := !row.Private && rating.Receipt == nil
-	return &Rated{rating, published, published && !s.reputation.IsOut(reputation.RatingOf(rating))}, nil
+	elsewhere := published && !s.reputation.IsOut(reputation.RatingOf(rating))
+	if published && !elsewhere {
+		n.tellGateway(ctx, s, rating)
+	}
+	return &Rated{rating, published, elsewhere}, nil
 }

@@ -9,11 +9,14 @@ import (
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/node/gateway"
+	"github.com/souk/souk/node/gateway/stall"
 	"github.com/souk/souk/node/mail"
 	"github.com/souk/souk/node/negotiate"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/replica"
 	"github.com/souk/souk/node/task"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/member"
 	"github.com/souk/souk/reputation"
@@ -31,6 +34,9 @@ type stay struct {
 	desk       *negotiate.Desk
 	mail       *mail.Office
 	tasks      *task.Board
+	gateway    *gateway.Gateway // nil unless the node is one
+	stalls     *stall.Row       // nil unless the node registers with a gateway
+	offered    work.Signal      // fires when the shelf or the node's keys may have changed
 
 	parts []io.Closer // in the order they were opened
 	close func() error
@@ -62,6 +68,7 @@ func (n *Node) begin(ctx context.Context, prepare func(*stay) error) error {
 		return err
 	}
 	s.tasks.Start()
+	s.stalls.Start()
 	return nil
 }
 
@@ -71,7 +78,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 	}
 	s.parts = append(s.parts, s.network)
 	s.reputation, err = reputation.Open(reputation.Config{
-		Store: n.store, Network: s.network.ID(), Log: n.log, Policy: n.config.Policy, Gateways: n.config.Gateways,
+		Store: n.store, Network: s.network.ID(), Log: n.log, Policy: n.config.Policy, MoreGateways: n.knownGateways,
 		Members: s.members, Barred: s.network.IsBarred,
 	})
 	if err != nil {
@@ -87,7 +94,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 		return err
 	}
 
-	s.shelf = call.NewShelf(s.network, n.log, func() { s.discovery.Changed() })
+	s.shelf = call.NewShelf(s.network, n.log, s.changed)
 	s.discovery, err = discovery.Open(discovery.Config{
 		Network: s.network, Store: n.store, Log: n.log, Name: n.config.Name,
 		Offered: s.shelf.Offered, Standing: s.reputation.Score, Contacts: s.contacts, Listed: n.reach.Fire,
@@ -96,12 +103,16 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 		return err
 	}
 	s.reputation.WatchVoice(n.reach.Fire)
-	s.network.WatchAddrs(s.discovery.Changed)
+	s.network.WatchAddrs(s.changed)
+	s.reputation.WatchVoice(s.offered.Fire)
 	s.path = call.Open(call.Config{
 		Store: n.store, Network: s.network, Discovery: s.discovery, Reputation: s.reputation,
-		Shelf: s.shelf, Wallet: n.wallet, Deals: n.deals, Receipts: n.config.Receipts, Log: n.log,
+		Shelf: s.shelf, Wallet: n.wallet, Deals: n.deals, Receipts: n.config.Receipts, Gateways: n.config.namedGateways(), Log: n.log,
 	})
 	s.parts = append(s.parts, s.shelf, s.discovery, s.path)
+	if err := s.openStalls(n); err != nil {
+		return err
+	}
 	s.desk, err = negotiate.Open(negotiate.Config{
 		Store: n.store, Network: s.network, Discovery: s.discovery, Reputation: s.reputation,
 		Agents: n.agents, Approvals: n.approvals, Deals: n.deals, Log: n.log, CheckMeter: s.shelf.CheckMeter,
@@ -121,7 +132,14 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 		return err
 	}
 	s.parts = append(s.parts, s.mail)
+	s.openGateway(n)
 	return nil
+}
+
+// changed follows a change of what the node offers, or of how it is reached.
+func (s *stay) changed() {
+	s.discovery.Changed()
+	s.offered.Fire()
 }
 
 // contacts returns the keys that a wide search asks directly.

@@ -90,8 +90,11 @@ func (n *Node) call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 	return n.stay.Load().path.Call(ctx, agent, r)
 }
 
-// resolve moves the KEY of a NAME@KEY to the request's Provider.
-func (n *Node) resolve(r *Request) error {
+// resolve moves the KEY of a NAME@KEY to the request's Provider, and spells out a key in its Via.
+func (n *Node) resolve(r *Request) (err error) {
+	if r.Via, err = n.resolveGateway(r.Via); err != nil {
+		return err
+	}
 	name, whose, named := strings.Cut(r.Tool, "@")
 	if !named || ahp.IsAddress(r.Tool) {
 		return nil

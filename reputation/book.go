@@ -40,6 +40,8 @@ type Config struct {
 
 	Policy   Policy         // Voice, if nil
 	Gateways []protocol.Key // as in a Circle
+	// MoreGateways, if set, returns others that can change. Call Reconsider when they do.
+	MoreGateways func() []protocol.Key
 
 	// Members returns those of a private network, and Barred reports whether a key
 	// was kicked or revoked. Call Reconsider when their answers change.

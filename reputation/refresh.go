@@ -61,6 +61,9 @@ func (b *Book) RefreshVoices() {
 		Viewer: b.self, Trusted: slices.Collect(maps.Keys(b.contacts.Load().trusted)),
 		Members: b.config.Members(), Gateways: b.config.Gateways, Shunned: b.Shuns,
 	}
+	if more := b.config.MoreGateways; more != nil {
+		circle.Gateways = slices.Concat(circle.Gateways, more())
+	}
 	b.evidenceMu.RLock()
 	view := b.evidence.View(circle, time.Now().Unix())
 	b.evidenceMu.RUnlock()

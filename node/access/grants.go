@@ -63,6 +63,14 @@ func (g *Grants) AllowsAddress(a ahp.Address) bool {
 	})
 }
 
+// AllowsServer reports whether the agent is granted the whole server at an origin.
+func (g *Grants) AllowsServer(origin string) bool {
+	return slices.ContainsFunc(g.URLs, func(text string) bool {
+		granted, err := ahp.ParseAddress(text)
+		return err == nil && granted.Origin == origin && granted.Path == ""
+	})
+}
+
 // AllowsTool reports whether the agent may call tools of this name.
 func (g *Grants) AllowsTool(name string) bool {
 	// Package path would stop a * at a slash.

@@ -10,9 +10,12 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/deal"
+	"github.com/souk/souk/node/gateway/link"
+	"github.com/souk/souk/node/gateway/via"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/node/work"
@@ -31,6 +34,7 @@ type Config struct {
 	Wallet     *pay.Wallet
 	Deals      *deal.Book
 	Receipts   Publishing
+	Gateways   []link.Place // that the operator named, and agents may call through
 	Log        *slog.Logger
 }
 
@@ -41,8 +45,10 @@ type Path struct {
 
 	remote, local *streams // the carriers to other nodes, and to this one
 	web           *web
+	gates         *via.Pool
 	choices       *choices
 	running       allowance
+	relayedBytes  atomic.Int64 // of large requests that came through gateways
 	payments      paymentRates
 	turns         work.Turns
 	unanswered    work.Bell // rings when a purchase may be open with no call under way
@@ -58,13 +64,14 @@ func Open(config Config) *Path {
 	p := &Path{Config: config, self: config.Store.Signer().Key(), choices: newChoices(), web: newWeb(config.Store.Signer())}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.remote, p.local = newStreams(p.dialPeer), newStreams(p.dialSelf)
+	p.gates = via.NewPool(via.Config{Store: p.Store, Network: p.Network, Reach: p.Discovery.Reach, Learned: p.Reputation.Reconsider})
 	p.Network.Host().SetStreamHandler(callProtocol, p.acceptPeer)
 	p.tasks.Go(p.sweepMemos)
 
 	p.payments, p.unanswered = newPaymentRates(), work.NewBell()
 	p.Network.Host().SetStreamHandler(payProtocol, p.acceptQuestion)
 	p.Wallet.Attach(p.askWallet)
-	p.Wallet.AttachWeb(p.web.fetchChange)
+	p.Wallet.AttachWeb(p.fetchChange)
 	p.Network.Watch(func(_ protocol.Key, connected bool) {
 		if connected {
 			p.unanswered.Ring()
@@ -82,6 +89,7 @@ func (p *Path) Close() error {
 	p.stop()
 	p.remote.close()
 	p.local.close()
+	p.gates.Close()
 	p.tasks.Wait()
 	p.web.transport.CloseIdleConnections()
 	return nil

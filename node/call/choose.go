@@ -29,6 +29,9 @@ func (p *Path) choose(ctx context.Context, e *errand) (target, error) {
 	if e.byURL() {
 		return p.chooseSite(ctx, e)
 	}
+	if e.route != nil {
+		return p.chooseVia(ctx, e)
+	}
 	if e.once != nil && e.once.memo != nil {
 		// The first outcome is there to be had even if the tool no longer is.
 		to := e.once.memo.Value.Target

@@ -8,6 +8,7 @@ import (
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/access"
+	"github.com/souk/souk/node/gateway/via"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
@@ -27,6 +28,9 @@ type errand struct {
 	passed  []protocol.Key // providers that were tried in vain
 	doubted protocol.Key   // the provider that may have run the call unanswered
 	trial   bool           // the usual provider keeps its place, whoever answers
+
+	route *route    // nil unless the call goes through a gateway
+	gate  *via.Gate // the link to that, once there is one
 
 	topUps       int
 	unaffordable error             // why the call went with no payment, in hope of a free quota
@@ -50,7 +54,10 @@ type target struct {
 	Deal    string          `json:"deal,omitempty"`   // that sets the Pricing
 	Line    string          `json:"line,omitempty"`   // of that deal
 
-	site *site // of a call by URL
+	Gateway *route `json:"gateway,omitzero"`
+
+	site    *site    // of a call by URL
+	passage *passage // of one through a gateway
 }
 
 func targetOf(l discovery.Listing) target {
@@ -90,9 +97,12 @@ func (p *Path) Call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 			return nil, err
 		}
 	}
+	defer e.leaveGate()
 	defer e.leave()
 	result, err := p.pursue(ctx, e)
 	switch {
+	case result != nil && e.route.isUnlinked(): // citing its receipt would link it
+		return result, err
 	case result != nil:
 		return result, cmp.Or(err, citationsOf(ctx).add(result.Receipt.ID))
 	case ctx.Err() != nil:
@@ -111,7 +121,16 @@ func (p *Path) newErrand(agent *access.Agent, r *Request) (e *errand, err error)
 	if e.params, err = r.check(); err == nil && ahp.IsAddress(r.Tool) {
 		e.address, e.params, err = addressOf(r, e.params)
 	}
+	if err == nil {
+		e.route, err = routeOf(r)
+	}
 	return e, cmp.Or(err, p.checkGrants(e))
+}
+
+func (e *errand) leaveGate() {
+	if e.gate != nil {
+		e.gate.Leave()
+	}
 }
 
 func errStopped() error {
@@ -135,6 +154,10 @@ func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure e
 		if e.byURL() {
 			return p.attemptWeb(ctx, e, to)
 		}
+		if e.route != nil {
+			result, again, failure = p.attemptVia(ctx, e, to)
+			continue
+		}
 		if err := p.useDeal(e, &to); err != nil {
 			return nil, err
 		}
@@ -147,6 +170,9 @@ func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure e
 
 // neverStarted reports whether a provider's error means that the tool did not run.
 func neverStarted(err error) bool {
+	if _, unsent := errors.AsType[*unsentError](err); unsent {
+		return true
+	}
 	switch protocol.ProblemOf(err).Kind() {
 	case protocol.Unreachable, protocol.Unavailable, protocol.NotFound, protocol.Limit, protocol.InvalidParams,
 		protocol.PaymentRequired, protocol.PriceChanged, protocol.DealEnded:
@@ -162,6 +188,9 @@ func (p *Path) order(e *errand, to *target) *order {
 		Consumer: p.self, Provider: to.Provider, Tool: cmp.Or(e.address.Path, ahp.ToolPath(to.Tool)), Model: to.Model,
 		Ceiling: "0", Unit: "sat", Nonce: ahp.NewNonce(), Time: max(time.Now().Unix(), 0),
 	}}
+	if e.gate != nil {
+		o.envelope.Consumer = e.gate.Signer.Key()
+	}
 	o.bodySize = e.BodySize + int64(len(e.Data))
 	p.setTerms(e, to, o.envelope)
 	return o
@@ -219,6 +248,7 @@ func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, deliv
 	switch {
 	case err == nil:
 		result, err = e.verify(to, o.envelope, sum(requestHash), got, done)
+		to.passage.closePurse(ctx, result)
 		if failure := p.book(e, to, result, err); failure != nil {
 			return nil, true, protocol.OutcomeUnknown.Errorf("the tool ran, but its receipt could not be kept: %v", failure)
 		}
@@ -228,7 +258,8 @@ func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, deliv
 		err = protocol.OutcomeUnknown.Errorf("%s did not answer in %v", to.Provider.Short(), to.patience())
 	}
 	// A server may claim any key, until it signs. And how long a stored call took says nothing.
-	if (result != nil || !e.byURL()) && (!e.Stored || errors.Is(err, protocol.Mismatch)) {
+	// Nor is a failure through a gateway known to be the provider's.
+	if (result != nil || !e.byURL() && e.route == nil) && !e.route.isUnlinked() && (!e.Stored || errors.Is(err, protocol.Mismatch)) {
 		p.observe(to.Provider, err, time.Since(started))
 	}
 	return result, got.delivered(), err
@@ -239,6 +270,8 @@ func (p *Path) carrierTo(e *errand, to target) carrier {
 		return foreign{e.Carrier}
 	} else if to.site != nil {
 		return to.site
+	} else if to.passage != nil {
+		return to.passage
 	} else if to.Provider == p.self {
 		return p.local
 	}

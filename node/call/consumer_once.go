@@ -20,6 +20,8 @@ type sent struct {
 	Nonce  string        `json:"nonce"`
 	Target target        `json:"target"`
 	Time   int64         `json:"time,omitzero"` // of a stored call's first envelope
+	// Charged says that a gateway's settlement has been booked, though no receipt came.
+	Charged bool `json:"charged,omitzero"`
 }
 
 const sentPrefix = "sent/"
@@ -63,6 +65,9 @@ func (p *Path) recall(ctx context.Context, e *errand) (_ *onceOnly, err error) {
 		otherData := before.Data != once.data && !before.Data.IsZero() && !once.data.IsZero()
 		if before.Head != once.head || otherData || !e.Provider.IsZero() && e.Provider != before.Target.Provider {
 			err = errAnotherRequest()
+		} else {
+			e.once = once
+			err = e.followRoute()
 		}
 	}
 	if err != nil {
@@ -72,6 +77,8 @@ func (p *Path) recall(ctx context.Context, e *errand) (_ *onceOnly, err error) {
 	}
 	return once, nil
 }
+
+func (e *errand) wasSentBefore() bool { return e.once != nil && e.once.settled }
 
 // commit makes the call once-only if it has an id, a price or a deal. What the node must not forget
 // is on disk when it returns, so that after any crash it asks the same provider about the same call.

@@ -1,7 +1,9 @@
 package call
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	p2p "github.com/libp2p/go-libp2p/core/network"
 	"golang.org/x/time/rate"
 
+	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
@@ -36,8 +39,20 @@ type answer struct {
 }
 
 func (p *Path) askWallet(ctx context.Context, peer protocol.Key, m *pay.Message) (*pay.Reply, error) {
+	place, isGateway, failure := p.gates.Place(peer)
+	if isGateway {
+		var answer *link.Control
+		if answer, failure = p.askGateway(ctx, &route{Place: place}, &link.Control{Type: link.TypeWallet, Wallet: m}); failure == nil {
+			return cmp.Or(answer.Reply, new(pay.Reply)), nil
+		}
+	}
+	if failure != nil && !errors.Is(failure, protocol.Unreachable) { // if it is a gateway no more, it may still be a peer
+		return nil, failure
+	}
 	reply, err := p.ask(ctx, peer, &question{Wallet: m})
-	if err != nil {
+	if errors.Is(err, protocol.Unreachable) {
+		return nil, cmp.Or(failure, err)
+	} else if err != nil {
 		return nil, err
 	}
 	return &reply.Wallet, nil

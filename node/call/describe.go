@@ -2,9 +2,11 @@ package call
 
 import (
 	"context"
+	"slices"
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/access"
+	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
@@ -43,7 +45,12 @@ func (p *Path) Quote(ctx context.Context, agent *access.Agent, r Request) (*Quot
 		return p.quoteWeb(ctx, to, &r)
 	}
 	quote := &Quote{Provider: to.Provider, Tool: to.Tool, Pricing: to.Pricing, Ceiling: to.Ceiling, Deal: to.Deal, Rails: []string{ahp.RailFree}}
-	if err == nil && to.Ceiling > 0 {
+	if w := to.passage; w != nil {
+		quote.Gateway, quote.Fee = w.gate.Peer, w.gate.Hello.Fee.Of(to.Ceiling)
+		if offers := w.gate.Hello.Rails; to.Ceiling > 0 {
+			quote.Rails = pay.RailNames(slices.DeleteFunc(slices.Clone(offers[:min(len(offers), 16)]), func(o ahp.Offer) bool { return o.Rail == ahp.RailBalance }))
+		}
+	} else if err == nil && to.Ceiling > 0 {
 		quote.Rails, err = p.Wallet.RailsOf(ctx, to.Provider)
 	}
 	if err != nil {
@@ -64,11 +71,14 @@ func (p *Path) preview(ctx context.Context, agent *access.Agent, r Request) (tar
 	}
 	defer leave()
 
+	defer e.leaveGate()
 	to, err := p.choose(ctx, e)
 	if err != nil {
 		return target{}, p.censor(agent, err)
 	}
-	_, err = p.applyDeal(e, &to)
+	if e.route == nil {
+		_, err = p.applyDeal(e, &to)
+	}
 	p.order(e, &to)
 	return to, err
 }

@@ -68,14 +68,14 @@ func (p *Path) Inquire(ctx context.Context) (failures error) {
 		if err != nil {
 			return err
 		}
-		if away[b.Target.Provider] {
+		if away[b.Target.payee()] {
 			continue
 		}
 		if done, free := p.turns.Try(b.Turn); free { // if not, its call rings when it ends
 			err = p.inquireAfter(ctx, b)
 			done()
 		}
-		if away[b.Target.Provider] = errors.Is(err, protocol.Unreachable); err != nil && failures == nil {
+		if away[b.Target.payee()] = errors.Is(err, protocol.Unreachable); err != nil && failures == nil {
 			failures = fmt.Errorf("call %s: %w", b.ID, err)
 		}
 	}
@@ -88,6 +88,9 @@ func (p *Path) inquireAfter(ctx context.Context, b *purchase) error {
 	}
 	if stored, err := p.isStored(b.Turn); stored || err != nil {
 		return err // it may be waiting in its provider's queue, where asking would void it
+	}
+	if b.Target.Gateway != nil {
+		return p.inquireVia(ctx, b)
 	}
 	reply, err := p.ask(ctx, b.Target.Provider, &question{Nonce: b.Nonce})
 	if err != nil {

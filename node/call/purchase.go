@@ -3,7 +3,9 @@ package call
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/souk/souk/node/gateway/cargo"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
@@ -26,22 +28,29 @@ type purchase struct {
 	Target target           `json:"target"`
 	Agent  string           `json:"agent,omitempty"`
 	Turn   string           `json:"turn"` // that is taken to work on it; for a call with an id, its memo's key
+
+	// Of a call through a gateway:
+	Consumer protocol.Key `json:"consumer,omitzero"`
+	Purse    string       `json:"purse,omitempty"` // if it carries its payment; that, and not the Claim, is then counted
 }
 
 // setTerms puts the bounds of a call in its envelope, and what it may cost in its target.
 func (p *Path) setTerms(e *errand, to *target, envelope *ahp.Envelope) {
 	e.bound(envelope, e.params, to.Pricing)
+	if to.Gateway != nil && to.Pricing.Per == "" && (e.Body == nil || envelope.MaxIn > 0) {
+		envelope.MaxIn = cargo.RoundUp(envelope.MaxIn) // or padding would hide nothing
+	}
 	if to.Ceiling == 0 && to.Provider != p.self {
 		to.Ceiling = ceilingOf(to.Pricing, envelope, e.body != nil)
 	}
 }
 
-func (p *Path) scopesOf(e *errand, provider protocol.Key) []pay.Scope {
+func (p *Path) scopesOf(e *errand, parties ...protocol.Key) []pay.Scope {
 	scopes := []pay.Scope{pay.Node}
 	if e.agent != nil {
 		scopes = append(scopes, pay.OfAgent(e.agent.Name, e.agent.ID()))
 	}
-	if !p.knows(provider) {
+	if slices.ContainsFunc(parties, func(key protocol.Key) bool { return !p.knows(key) }) {
 		scopes = append(scopes, pay.Strangers)
 	}
 	return scopes
@@ -52,8 +61,14 @@ func (p *Path) scopesOf(e *errand, provider protocol.Key) []pay.Scope {
 func (p *Path) buy(tx *store.Tx, e *errand, to target, envelope *ahp.Envelope) (_ *purchase, err error) {
 	id := envelope.CallID()
 	var bought *purchase
-	if e.once.memo != nil {
-		if _, err := p.Store.Ledger().OfCall(id); !errors.Is(err, protocol.NotFound) {
+	if m := e.once.memo; m != nil {
+		if _, err = p.Store.Ledger().OfCall(id); m.Value.Charged {
+			err = nil
+		}
+		if !errors.Is(err, protocol.NotFound) {
+			if to.Gateway != nil { // which holds nothing for a call that it has settled
+				to.offer(envelope)
+			}
 			return nil, err
 		}
 		if bought, _, err = store.Load[*purchase](tx, purchasePrefix+string(id)); err != nil {
@@ -62,19 +77,32 @@ func (p *Path) buy(tx *store.Tx, e *errand, to target, envelope *ahp.Envelope) (
 	}
 	if bought == nil {
 		bought = &purchase{
-			Claim: pay.Claim{Amount: to.Ceiling, Scopes: p.scopesOf(e, to.Provider)},
+			Claim: pay.Claim{Amount: to.Ceiling, Scopes: p.scopesOf(e, to.Provider, to.payee())},
 			ID:    id, Nonce: envelope.Nonce, Target: to, Agent: e.agentName(), Turn: e.once.key,
 		}
-		if err = p.Wallet.Reserve(tx, bought.Claim); err == nil {
+		if to.Gateway != nil {
+			bought.Consumer = envelope.Consumer
+		}
+		if to.rail() == ahp.RailBalance {
+			err = p.Wallet.Reserve(tx, bought.Claim)
+		} else {
+			bought.Purse = ahp.NewNonce()
+		}
+		if err == nil {
 			err = tx.Save(purchasePrefix+string(id), bought)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	envelope.Rail, envelope.Ceiling, envelope.Price, envelope.Per = ahp.RailBalance, to.Ceiling.String(), to.Pricing.Price, to.Pricing.Per
-	envelope.Deal = to.Deal
+	to.offer(envelope)
 	return bought, nil
+}
+
+// offer puts in an envelope what may be charged.
+func (t target) offer(envelope *ahp.Envelope) {
+	envelope.Rail, envelope.Ceiling, envelope.Price, envelope.Per = t.rail(), t.Ceiling.String(), t.Pricing.Price, t.Pricing.Per
+	envelope.Deal = t.Deal
 }
 
 // closePurchase books what a purchase cost. It does nothing for nil.
@@ -83,10 +111,12 @@ func (p *Path) closePurchase(tx *store.Tx, b *purchase, why pay.Reason, cost pro
 		return nil
 	}
 	tx.Delete(purchasePrefix + string(b.ID))
-	if why == "" { // it was refused
+	if b.Purse != "" {
+		return nil
+	} else if why == "" { // it was refused
 		return p.Wallet.Release(tx, b.Claim)
 	}
-	return p.Wallet.Charge(tx, b.Claim, b.Target.Provider, string(b.ID), why, cost)
+	return p.Wallet.Charge(tx, b.Claim, b.Target.payee(), string(b.ID), why, cost)
 }
 
 // dispute closes a purchase whose papers were refused.
@@ -100,12 +130,12 @@ func (p *Path) topUp(ctx context.Context, e *errand, refusal error) error {
 	switch {
 	case e.unaffordable != nil:
 		return e.unaffordable
-	case e.once == nil || e.once.purchase == nil || e.topUps == maxTopUps:
+	case e.once == nil || e.once.purchase == nil || e.once.purchase.Purse != "" || e.topUps == maxTopUps:
 		return refusal
 	}
 	e.topUps++
 	b := e.once.purchase
-	return p.Wallet.TopUp(ctx, b.Target.Provider, b.Claim)
+	return p.Wallet.TopUp(ctx, b.Target.payee(), b.Claim)
 }
 
 // checkCharge reports what is wrong with the amount on a call's papers, if anything.

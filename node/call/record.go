@@ -30,7 +30,7 @@ func (p *Path) book(e *errand, to target, result *Result, cause error) error {
 		}
 	}
 	return p.record(to, e.agentName(), result, bought, func(tx *store.Tx) error {
-		if e.byURL() {
+		if e.byURL() || e.route.isUnlinked() {
 			return nil
 		}
 		return p.choices.noteServed(tx, e.Tool, to.Provider, e.Provider.IsZero() && !e.trial)

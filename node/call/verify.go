@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/souk/souk/protocol"
@@ -28,6 +29,9 @@ func (e *errand) verify(to target, envelope *ahp.Envelope, requestHash protocol.
 	inBytes := receipt.Usage.Unit == ""
 
 	fault := checkParties(envelope, receipt, settlement)
+	if fault == "" && to.passage != nil {
+		fault = to.passage.checkSettlement(settlement)
+	}
 	switch {
 	case fault != "":
 	// Of a paid call that broke off, each side may have had more than the other.
@@ -44,7 +48,7 @@ func (e *errand) verify(to target, envelope *ahp.Envelope, requestHash protocol.
 // checkParties reports what keeps papers from being those of the envelope's call.
 func checkParties(envelope *ahp.Envelope, receipt *ahp.Receipt, settlement *ahp.Settlement) (fault string) {
 	switch {
-	case receipt.Provider != envelope.Provider || settlement.Gateway != envelope.Provider:
+	case receipt.Provider != envelope.Provider || settlement.Gateway != cmp.Or(envelope.Gateway, envelope.Provider):
 		return "is signed by someone else"
 	case receipt.Consumer != envelope.Consumer || settlement.ID != envelope.CallID() || receipt.Tool != envelope.Tool || receipt.Model != envelope.Model:
 		return "is for another call"

@@ -135,7 +135,7 @@ func (s *site) authorize(h http.Header) {
 	}
 }
 
-// fetchChange is the wallet's pay.Fetcher.
+// fetchChange asks a site for the change of a proof.
 func (w *web) fetchChange(ctx context.Context, url string, h http.Header) (http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
 	defer cancel()
