@@ -9,6 +9,7 @@ import (
 	"github.com/libp2p/go-libp2p"
 
 	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/node/gateway"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
@@ -48,8 +49,18 @@ type Config struct {
 	Policy   reputation.Policy
 	Gateways []protocol.Key
 
+	// RegisterWith is gateways to offer the node's tools through, each a key or a URL: see Node.Stalls.
+	RegisterWith []string
+	// MaxGatewayFee is the largest share that such a gateway may take: 10%, if nil.
+	MaxGatewayFee *ahp.Fee
+	// WithdrawAt is how much the node earns at one of them before it fetches that, if it has a
+	// rail: 1000 sat, if zero.
+	WithdrawAt protocol.Amount
+
 	// Hub makes the node a hub for small devices: see Node.Hub.
 	Hub bool
+	// Gateway makes the node a blind gateway for others' calls: see Node.Gateway.
+	Gateway *gateway.Settings
 
 	// Rails opens more ways to pay, besides Cashu and L402.
 	Rails []func(*store.Store) (pay.Rail, error)
@@ -74,10 +85,13 @@ func (c Config) Check() error {
 	if (c.Dir != "") == c.InMemory {
 		return protocol.Malformed.Errorf("a node takes either a Dir or InMemory")
 	}
+	if _, err := c.stalls(); err != nil {
+		return err
+	}
 	if len(c.Name) > ahp.MaxNodeName || strings.ContainsFunc(c.Name, protocol.IsControl) {
 		return protocol.Malformed.Errorf("a node's name is up to %d bytes of text on one line", ahp.MaxNodeName)
 	}
-	return cmp.Or(c.network().Check(), c.Receipts.Check())
+	return cmp.Or(c.network().Check(), c.Receipts.Check(), c.Gateway.Check())
 }
 
 func (c Config) network() network.Config {

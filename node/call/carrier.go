@@ -28,6 +28,7 @@ type order struct {
 	unmatched   bool     // no consumer's half of this node's can have sent it
 	tender      *Tender  // set if it came by Serve
 	stored      *Storage // set if it came by ServeStored
+	relayed     *Relayed // set if it came by AnswerRelayed
 }
 
 // A source gives a body chunk by chunk. Unlike an io.Reader it can be left

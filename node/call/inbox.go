@@ -46,9 +46,14 @@ func (in *inbox) fill(ctx context.Context, hangUp func()) {
 		}
 	}
 	// A consumer that has only finished sending, or has sent nonsense, is still listening.
-	if _, refused := errors.AsType[*protocol.Problem](in.err); in.err != io.EOF && !refused {
+	if in.err != io.EOF && !isProblem(in.err) {
 		hangUp()
 	}
+}
+
+func isProblem(err error) bool {
+	_, is := errors.AsType[*protocol.Problem](err)
+	return is
 }
 
 func (in *inbox) read(reader *ahp.FrameReader) (frame inbound, err error) {

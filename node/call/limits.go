@@ -2,6 +2,7 @@ package call
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/souk/souk/protocol"
@@ -31,6 +32,30 @@ const (
 	freeRowsPerKnownKey = 1_000_000
 	freeRowsOfStrangers = 100_000
 )
+
+// maxRelayedBytes is how much of large requests a node holds at once for calls through gateways.
+const maxRelayedBytes = 256 << 20
+
+// A memory is one call's share of maxRelayedBytes.
+type memory struct {
+	pool *atomic.Int64
+	own  atomic.Int64
+}
+
+func (m *memory) reserve(bytes int) error {
+	if m.own.Add(int64(bytes)); m.pool.Add(int64(bytes)) > maxRelayedBytes {
+		m.release(bytes)
+		return errNoMemory()
+	}
+	return nil
+}
+
+func (m *memory) release(bytes int) {
+	m.own.Add(-int64(bytes))
+	m.pool.Add(-int64(bytes))
+}
+
+func (m *memory) releaseAll() { m.release(int(m.own.Load())) }
 
 // A caller is a consumer as the quotas see it.
 type caller struct {

@@ -70,7 +70,7 @@ func paramsSize(params []byte) int64 {
 
 func (b *requestBody) checkSize() error {
 	switch {
-	case b.maxIn > 0 && b.size > b.maxIn:
+	case b.maxIn > 0 && max(b.size, b.exact) > b.maxIn:
 		return protocol.EnvelopeMismatch.Errorf("the request is larger than the %d bytes that its envelope allows", b.maxIn)
 	case max(b.size, b.exact) > MaxBody:
 		return errBodyTooLarge()

@@ -47,8 +47,10 @@ func (p *Path) price(j *job) error {
 	case j.tender != nil:
 		return p.priceTendered(j, ceiling)
 	case j.caller.Key == p.self && !j.unmatched, j.tool.freeCalls.take(j.caller, pricing.Free):
-	case e.Rail == "":
+	case e.Rail == "", e.Rail == ahp.RailFree && j.relayed != nil:
 		return protocol.PaymentRequired.Errorf("%q costs %s", j.tool.Name, pricing.Words())
+	case j.relayed != nil:
+		return j.priceRelayed(ceiling)
 	case e.Price < pricing.Price || e.Per != pricing.Per || e.MaxCharge() < ceiling:
 		return protocol.PriceChanged.Errorf("%q now costs %s, and this call up to %v sat", j.tool.Name, pricing.Words(), ceiling)
 	default:

@@ -73,6 +73,9 @@ func (p *Path) admit(o *order, result Sink) (*job, error) {
 	if e.Provider != p.self {
 		return nil, protocol.EnvelopeMismatch.Errorf("the envelope is for another provider")
 	}
+	if e.Gateway != o.gateway() {
+		return nil, protocol.EnvelopeMismatch.Errorf("the envelope is for a gateway that the call did not come through")
+	}
 	if p.Reputation.Shuns(e.Consumer) && e.Consumer != p.self {
 		return nil, protocol.Unavailable.Errorf("the provider does not serve this caller")
 	}
@@ -84,6 +87,11 @@ func (p *Path) admit(o *order, result Sink) (*job, error) {
 		return nil, err
 	}
 	j := &job{order: o, id: e.CallID(), request: request, rail: ahp.RailFree, tool: p.Shelf.find(ahp.ToolName(e.Tool), e.Consumer)}
+	if j.relayed != nil && j.tool != nil {
+		if j.relayed.metered = j.tool.Pricing.Per != ""; !p.Shelf.admits(j.tool, j.relayed.Gateway) {
+			j.tool = nil
+		}
+	}
 	j.result.init(result, e.MaxOut)
 	j.caller = caller{Key: e.Consumer, Known: p.knows(e.Consumer) || j.tool != nil && slices.Contains(j.tool.To, e.Consumer)}
 	if err := p.running.take(j.caller); err != nil {
@@ -224,13 +232,19 @@ func (p *Path) logCall(j *job, message string, err error) {
 }
 
 // settle signs the receipt and the settlement, and writes them to the ledger in
-// one update with whatever also writes.
+// one update with whatever also writes. A gateway's call gets its settlement later.
 func (p *Path) settle(j *job, update func(func(*store.Tx) error) error, also func(*store.Tx, *Outcome) error) (*Outcome, error) {
 	now := time.Now()
 	receipt, settlement, err := j.sign(p.Store.Signer(), now)
 	if err == nil {
-		done := &Outcome{Receipt: receipt.Bytes(), Settlement: settlement.Bytes(), Problem: j.failure}
+		done := &Outcome{Receipt: receipt.Bytes(), Problem: j.failure}
+		if settlement != nil {
+			done.Settlement = settlement.Bytes()
+		}
 		if err = p.recordServed(j, receipt, done, now, update, also); err == nil {
+			if j.relayed != nil {
+				j.relayed.receipt = &receipt.ReceiptBody
+			}
 			return done, nil
 		}
 	}
@@ -247,8 +261,8 @@ func (j *job) sign(signer *protocol.Signer, now time.Time) (*ahp.Receipt, *ahp.S
 		Deal: e.Deal, Error: j.failureKind(),
 	}
 	receipt, err := ahp.SignReceipt(signer, body)
-	if err != nil {
-		return nil, nil, err
+	if err != nil || j.relayed != nil {
+		return receipt, nil, err
 	}
 	settlement, err := ahp.SignSettlement(signer, ahp.SettlementBody{
 		ID: j.id, Gateway: e.Provider, Consumer: e.Consumer, Provider: e.Provider, Tool: e.Tool, Model: e.Model,
@@ -267,9 +281,20 @@ func (p *Path) recordServed(j *job, receipt *ahp.Receipt, done *Outcome, now tim
 	if receipt.Charge() > 0 {
 		plain.Paid = j.id
 	}
-	row, err := plain.Encode()
-	if err != nil {
-		return err
+	var write func(*store.Tx) error
+	switch {
+	case j.caller.Key == p.self && !j.unmatched: // the consumer's half writes the one row
+	case j.relayed == nil:
+		row, err := plain.Encode()
+		if err != nil {
+			return err
+		}
+		write = func(tx *store.Tx) error { return p.appendServed(tx, row, j.caller, plain.Paid != "") }
+	case plain.Paid == "":
+		j.relayed.free = &sale{Row: *plain, Caller: j.caller}
+	default:
+		open := &sale{Row: *plain, Caller: j.caller, Nonce: j.envelope.Nonce, Fee: j.relayed.Fee.Of(receipt.Charge())}
+		write = func(tx *store.Tx) error { return tx.Save(saleKey(j.gateway(), j.id), open) }
 	}
 	cited := p.rowsOf(receipt.Inputs)
 	return update(func(tx *store.Tx) error {
@@ -283,15 +308,21 @@ func (p *Path) recordServed(j *job, receipt *ahp.Receipt, done *Outcome, now tim
 				return err
 			}
 		}
-		switch {
-		case j.caller.Key == p.self && !j.unmatched:
-			return nil // the consumer's half writes the one row
-		case plain.Paid != "":
-			p.Store.Ledger().Append(tx, row)
+		if write == nil {
 			return nil
-		case j.caller.Known:
-			return p.Store.Ledger().AppendToRing(tx, row, j.caller.Key.String(), freeRowsPerKnownKey)
 		}
-		return p.Store.Ledger().AppendToRing(tx, row, "strangers", freeRowsOfStrangers)
+		return write(tx)
 	})
+}
+
+// appendServed keeps the row of a paid call for good, and that of a free one for a while.
+func (p *Path) appendServed(tx *store.Tx, row store.EncodedRow, c caller, paid bool) error {
+	switch {
+	case paid:
+		p.Store.Ledger().Append(tx, row)
+		return nil
+	case c.Known:
+		return p.Store.Ledger().AppendToRing(tx, row, c.Key.String(), freeRowsPerKnownKey)
+	}
+	return p.Store.Ledger().AppendToRing(tx, row, "strangers", freeRowsOfStrangers)
 }

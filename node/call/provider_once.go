@@ -23,6 +23,8 @@ type served struct {
 	Head protocol.Hash `json:"head"` // of the request, less its body
 	Safe bool          `json:"safe,omitzero"`
 
+	Gateway protocol.Key `json:"gateway,omitzero"` // that it came through, if any
+
 	// Void says that its consumer was told that it cost nothing, so it must not run; and
 	// Unsent, that it had not arrived by then.
 	Void   bool `json:"void,omitzero"`
@@ -54,11 +56,36 @@ func (p *Path) recallServed(id ahp.SettlementID) (*memo[served], error) {
 	} else if err != nil {
 		return nil, err
 	}
+	return p.memoOf(row)
+}
+
+// memoOf returns what the row of a call says of it.
+func (p *Path) memoOf(row *store.Row) (*memo[served], error) {
 	receipt, err := ahp.OpenReceipt(row.Receipt)
 	if err != nil {
 		return nil, err
 	}
-	return &memo[served]{Value: served{Outcome: &Outcome{Receipt: row.Receipt, Settlement: row.Settlement}, Request: receipt.RequestHash}}, nil
+	m := &memo[served]{Value: served{Outcome: &Outcome{Receipt: row.Receipt, Settlement: row.Settlement}, Request: receipt.RequestHash}}
+	if s, err := ahp.OpenSettlement(row.Settlement); err == nil && s.Gateway != p.self {
+		m.Value.Gateway, m.Value.Outcome.Settlement = s.Gateway, nil
+	}
+	return m, nil
+}
+
+// recallJob is recallServed for a call that may also have outlived its memo unsettled.
+func (p *Path) recallJob(j *job) (*memo[served], error) {
+	if j.relayed == nil {
+		return p.recallServed(j.id)
+	}
+	open, _, failure := store.Load[*sale](p.Store, saleKey(j.gateway(), j.id)) // first, since it may be on its way to the ledger
+	m, err := p.recallServed(j.id)
+	if err = cmp.Or(failure, err); m != nil || open == nil || err != nil {
+		return m, err
+	}
+	if m, err = p.memoOf(&open.Row); err == nil {
+		m.Value.Gateway = j.gateway()
+	}
+	return m, err
 }
 
 // serveOnce is serve for a call that must not run twice. "Started" is on disk
@@ -71,7 +98,7 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 	}
 	defer done()
 
-	m, err := p.recallServed(j.id)
+	m, err := p.recallJob(j)
 	if err != nil {
 		p.Log.Error("cannot read a once-only call's record", "call", j.id, "error", err)
 		return nil, protocol.OutcomeUnknown.Errorf("the provider cannot read its record of this call")
@@ -81,6 +108,9 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 	case first:
 	case m.Value.Void:
 		return nil, protocol.OutcomeUnknown.Errorf("the call was cut short and given up, and cost nothing")
+	case m.Value.Gateway != j.gateway(): // or one could pay for what the other gets
+		return nil, protocol.Conflict.Errorf("this call id was already used, and not by the same way").
+			WithHint("send it again through the same gateway, or with none, as it went at first")
 	case m.Value.Head != head && !m.Value.Head.IsZero():
 		return nil, errAnotherRequest()
 	case m.Value.Outcome != nil:
@@ -103,7 +133,7 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 	if j.envelope.Once {
 		memory = onceMemory
 	}
-	m = &memo[served]{Expires: p.expiryAfter(memory + j.tool.Timeout), Caller: &j.caller, Value: served{Head: head, Safe: j.tool.Safe}}
+	m = &memo[served]{Expires: p.expiryAfter(memory + j.tool.Timeout), Caller: &j.caller, Value: served{Head: head, Safe: j.tool.Safe, Gateway: j.gateway()}}
 	var hold *pay.Hold
 	var share *deal.Hold
 	err = p.Store.Update(func(tx *store.Tx) (err error) {
@@ -112,7 +142,7 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 				return err
 			}
 		}
-		if j.ceiling > 0 {
+		if j.ceiling > 0 && j.relayed == nil {
 			if hold, err = p.Wallet.Hold(tx, j.payer, j.ceiling); err != nil {
 				return err
 			}
@@ -182,6 +212,13 @@ func (j *job) replay(ctx context.Context, before served) (*Outcome, error) {
 		return nil, errAnotherRequest()
 	}
 	again := *before.Outcome
+	if j.relayed != nil {
+		receipt, err := ahp.OpenReceipt(again.Receipt)
+		if err != nil {
+			return nil, err
+		}
+		j.relayed.receipt = &receipt.ReceiptBody
+	}
 	if !before.Kept && again.Problem == nil {
 		again.Problem = protocol.ResultGone.Errorf("the call has already run, and its result was too large to keep")
 	} else if !before.Kept {

@@ -52,7 +52,7 @@ func (p *Path) answer(w wire, consumer protocol.Key) {
 			return
 		case first, ok := <-in.frames:
 			if ok {
-				err = p.answerOne(ctx, first, in, out, consumer)
+				err = p.answerOne(ctx, first, in, out, consumer, nil)
 			} else if err = in.err; err == io.EOF {
 				clean = true
 				return
@@ -69,7 +69,8 @@ func (p *Path) answer(w wire, consumer protocol.Key) {
 	}
 }
 
-func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *outbox, consumer protocol.Key) error {
+// answerOne serves the call that a frame begins. relayed is nil unless it came through a gateway.
+func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *outbox, consumer protocol.Key, relayed *Relayed) (err error) {
 	if first.Type != ahp.Req {
 		return protocol.Malformed.Errorf("a call starts with a req frame, not %s", first.Type)
 	}
@@ -79,7 +80,12 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 	if first.Envelope.Consumer != consumer {
 		return protocol.EnvelopeMismatch.Errorf("the envelope's consumer is not the peer that sent it")
 	}
-	o := &order{envelope: &first.Envelope.Envelope, params: first.payload, contentType: first.ContentType}
+	o := &order{envelope: &first.Envelope.Envelope, params: first.payload, contentType: first.ContentType, relayed: relayed}
+	if relayed != nil {
+		if o.envelope, err = relayed.match(*o.envelope, p.self); err != nil {
+			return err
+		}
+	}
 	if first.Body {
 		o.body, o.bodySize = in, first.BodySize
 	}
@@ -88,7 +94,6 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 			return errNoMemory()
 		}
 		defer in.wire.release(size)
-		var err error
 		if o.body, err = in.readWhole(ctx, size); err != nil {
 			return err
 		}
