@@ -110,7 +110,7 @@ func (p *Purse) collectChange(ctx context.Context, rail Rail) error {
 		h := http.Header{}
 		rail.Present(h, o.Paid.Proof)
 		answer, err := (*fetch)(ctx, o.ChangeAt, h)
-		if err != nil && !isFinal(err) {
+		if err != nil && !IsFinal(err) {
 			return err
 		}
 		o.Change, _ = rail.ProofIn(answer)
@@ -122,7 +122,7 @@ func (p *Purse) collectChange(ctx context.Context, rail Rail) error {
 		return nil
 	}
 	_, err := rail.Collect(ctx, o.Change, Bill{Purpose: "the change of " + o.Payment.ID, Why: Change}, o.Payment.To)
-	if isFinal(err) {
+	if IsFinal(err) {
 		p.wallet.log.Warn("a call's change is no good", "provider", o.Provider, "error", err)
 		return nil
 	}

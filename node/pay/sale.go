@@ -29,3 +29,9 @@ func (w *Wallet) Earn(tx *store.Tx, gateway protocol.Key, call string, amount, f
 func Share(tx *store.Tx, provider protocol.Key, share protocol.Amount) error {
 	return Move(tx, Entry{From: For(provider), To: Earned, Amount: share, Why: Sale})
 }
+
+// Shared returns all that Share has given a provider.
+func Shared(r store.Reader, provider protocol.Key) (protocol.Amount, error) {
+	sum, err := load(r, sumKey(For(provider), Sale))
+	return -sum, err
+}

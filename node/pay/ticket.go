@@ -100,7 +100,7 @@ func (t *Ticket) Collect(ctx context.Context, bill Bill, caller protocol.Key) (e
 		return err
 	}
 	_, err = t.rail.Collect(ctx, t.proof, bill, t.account())
-	t.refused, t.unsure = first && isFinal(err), err != nil && !isFinal(err)
+	t.refused, t.unsure = first && IsFinal(err), err != nil && !IsFinal(err)
 	if errors.Is(err, protocol.Conflict) {
 		return protocol.PaymentRequired.Errorf("%v", err)
 	}
@@ -131,8 +131,8 @@ func (r *ticket) whyLeft() Reason {
 	return TopUp
 }
 
-// isFinal reports whether an error is a refusal, and not a failure that may pass.
-func isFinal(err error) bool {
+// IsFinal reports whether an error is a refusal, and not a failure that may pass.
+func IsFinal(err error) bool {
 	if err == nil {
 		return false
 	}
@@ -236,7 +236,7 @@ func (t *Ticket) payChange(ctx context.Context, record *ticket) error {
 	out, err := w.payOut(ctx, t.account(), Payment{ID: id, Offer: *record.Change, Most: protocol.MaxAmount, Whole: true, Why: Change})
 	if err != nil {
 		return err
-	} else if record.Paid = out.Paid; out.Refusal == nil || isFinal(out.Refusal) && out.Most <= FeeAllowance(0) {
+	} else if record.Paid = out.Paid; out.Refusal == nil || IsFinal(out.Refusal) && out.Most <= FeeAllowance(0) {
 		return nil
 	}
 	record.Payouts++

@@ -27,6 +27,8 @@ type Wallet struct {
 	fetch atomic.Pointer[Fetcher]
 	turns work.Turns
 
+	rations rations
+
 	holding sync.Mutex
 	held    map[Account]protocol.Amount
 
@@ -42,7 +44,7 @@ type Asker func(ctx context.Context, peer protocol.Key, m *Message) (*Reply, err
 // prefers rails in the order given.
 func Open(st *store.Store, log *slog.Logger, rails ...Rail) *Wallet {
 	ctx, stop := context.WithCancel(context.Background())
-	w := &Wallet{store: st, log: log, rails: rails, held: map[Account]protocol.Amount{}, unfinished: work.NewBell(), stop: stop}
+	w := &Wallet{store: st, log: log, rails: rails, held: map[Account]protocol.Amount{}, rations: newRations(), unfinished: work.NewBell(), stop: stop}
 	w.Attach(func(context.Context, protocol.Key, *Message) (*Reply, error) {
 		return nil, protocol.Unreachable.Errorf("the node is on no network")
 	})
