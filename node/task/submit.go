@@ -28,8 +28,6 @@ func (r *Request) check() error {
 		return protocol.Malformed.Errorf("a tool that is given by URL cannot run as a task, since its server keeps none").WithHint("call it instead")
 	case r.Via != "" || r.Rail != "" || r.Unlinked:
 		return protocol.Malformed.Errorf("a task cannot go through a gateway").WithHint("call the tool instead, with an id so that the call can be sent again")
-	case r.Via != "" || r.Rail != "" || r.Unlinked:
-		return protocol.Malformed.Errorf("a task cannot go through a gateway, which keeps none").WithHint("call it instead")
 	case r.Output != nil || r.Progress != nil || r.Tender != nil || r.Carrier != nil || r.Stored:
 		return protocol.Malformed.Errorf("a task has no Output, Progress, Tender or carrier: Wait gives its result")
 	case r.ExecuteTimeout < 0 || r.ExecuteTimeout > tool.MaxTimeout:
