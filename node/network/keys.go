@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/souk/souk/protocol"
@@ -59,6 +60,7 @@ func (n *Network) encryption() (encryption, error) {
 }
 
 func (n *Network) changeEncryption(change func(*encryption) error) (e encryption, _ error) {
+	defer n.keys.changes.Add(1)
 	err := n.store.Update(func(tx *store.Tx) (err error) {
 		if e, _, err = store.Load[encryption](tx, encryptionKey); err == nil {
 			err = change(&e)
@@ -77,11 +79,33 @@ func (n *Network) changeEncryption(change func(*encryption) error) (e encryption
 // Binding returns the node's encryption key, bound to its identity (AHP 5.1).
 // It makes the key on first use, and renews the binding well before it expires.
 func (n *Network) Binding() (ahp.Binding, error) {
-	e, err := n.encryption()
-	if err != nil {
-		return ahp.Binding{}, err
+	_, binding, err := n.EncryptionKey()
+	return binding, err
+}
+
+// ownKey is the encryption key as it was after so many changes.
+type ownKey struct {
+	private [32]byte
+	binding ahp.Binding
+	changes int64
+}
+
+// EncryptionKey is Binding with the key's private half. It is quick enough for every call.
+func (n *Network) EncryptionKey() (private [32]byte, _ ahp.Binding, _ error) {
+	own, changes := n.keys.own.Load(), n.keys.changes.Load()
+	if own == nil || own.changes != changes || own.binding.NotAfter < time.Now().Add(bindingLife/2).Unix() {
+		e, err := n.encryption()
+		if err != nil {
+			return private, ahp.Binding{}, err
+		}
+		binding, err := e.bind(n.store.Signer())
+		if err != nil {
+			return private, ahp.Binding{}, err
+		}
+		own = &ownKey{[32]byte(e.Private), binding, changes}
+		n.keys.own.Store(own)
 	}
-	return e.bind(n.store.Signer())
+	return own.private, own.binding, nil
 }
 
 // RotateKey replaces the node's encryption key, and revokes the old one (AHP 5.3).
@@ -128,8 +152,11 @@ func (n *Network) RevokeKey(ctx context.Context) (ahp.Revocation, error) {
 	return revocation, err
 }
 
-// keys is what others have revoked.
+// keys is the node's own encryption key, and what others have revoked.
 type keys struct {
+	own     atomic.Pointer[ownKey]
+	changes atomic.Int64
+
 	mu      sync.RWMutex
 	revoked map[protocol.Key]bool
 	rotated map[string]bool // by a principal, a space and an encryption key

@@ -28,6 +28,10 @@ type Envelope struct {
 
 	// Once asks that this consumer's calls with this nonce run only once.
 	Once bool `json:"once,omitzero"`
+
+	// Gateway and Session tie a call through a gateway to one session of one link.
+	Gateway protocol.Key `json:"gateway,omitzero"`
+	Session string       `json:"session,omitempty"`
 }
 
 // A SignedEnvelope is an envelope that its consumer signed.
@@ -56,6 +60,7 @@ func (e *Envelope) Check() error {
 		checkLabel("rail", e.Rail, maxWord),
 		checkLabel("per", e.Per, maxWord),
 		checkLabel("deal", e.Deal, maxWord),
+		checkLabel("session", e.Session, maxID),
 		checkID("nonce", e.Nonce),
 		checkCount("ts", e.Time),
 	)
@@ -68,6 +73,14 @@ func (e *Envelope) MaxCharge() protocol.Amount { return amountOf(e.Ceiling, e.Un
 // nonce goes into it, so a provider cannot answer with an older call's papers.
 func (e *Envelope) CallID() SettlementID {
 	return SettlementID(deriveID(settlementPrefix, "settlement id", e.Consumer.String(), e.Provider.String(), e.Nonce))
+}
+
+// ServedBy returns the terms with the provider that a gateway selected, if they named
+// none. It is these that the req frame carries, and whose CallID is the call's.
+func (e *Envelope) ServedBy(provider protocol.Key) *Envelope {
+	terms := *e
+	terms.Provider = cmp.Or(e.Provider, provider)
+	return &terms
 }
 
 // SignEnvelope signs an envelope as its consumer.

@@ -20,7 +20,7 @@ type SettlementBody struct {
 	Amount      string        `json:"amount"`
 	Unit        string        `json:"unit,omitempty"`
 	Fee         string        `json:"fee,omitempty"`
-	Usage       Usage         `json:"usage"`
+	Usage       Usage         `json:"usage,omitzero"` // a third party may leave it out
 	PaymentHash protocol.Hash `json:"payment_hash,omitzero"`
 	Time        int64         `json:"ts"`
 }
@@ -57,6 +57,12 @@ func (s *SettlementBody) Check() error {
 
 // Charge returns the amount.
 func (s *SettlementBody) Charge() protocol.Amount { return amountOf(s.Amount, s.Unit) }
+
+// omitsUsage reports whether this is a gateway's, which was not told the usage.
+func (s *SettlementBody) omitsUsage() bool { return s.Usage == Usage{} && s.Gateway != s.Provider }
+
+// GatewayFee returns the part of the amount that the gateway keeps.
+func (s *SettlementBody) GatewayFee() protocol.Amount { return amountOf(s.Fee, s.Unit) }
 
 // SignSettlement signs a settlement as its gateway.
 func SignSettlement(signer *protocol.Signer, body SettlementBody) (*Settlement, error) {

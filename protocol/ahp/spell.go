@@ -24,7 +24,7 @@ func (r *ReceiptBody) Spell(s *protocol.Spelling) {
 	s.Text("response_hash", &r.ResponseHash)
 	s.String("salt", r.Salt)
 	s.String("settlement", string(r.Settlement))
-	spellEnd(s, r.Tool, r.Time, r.Format(), r.Unit, r.Usage)
+	spellEnd(s, r.Tool, r.Time, r.Format(), r.Unit, r.Usage, true)
 }
 
 // Spell implements protocol.Speller.
@@ -38,18 +38,20 @@ func (b *SettlementBody) Spell(s *protocol.Spelling) {
 	s.Text("payment_hash", &b.PaymentHash)
 	s.Text("provider", &b.Provider)
 	s.String("rail", b.Rail)
-	spellEnd(s, b.Tool, b.Time, b.Format(), b.Unit, b.Usage)
+	spellEnd(s, b.Tool, b.Time, b.Format(), b.Unit, b.Usage, !b.omitsUsage())
 }
 
-func spellEnd(s *protocol.Spelling, tool string, time int64, format protocol.Format, unit string, usage Usage) {
+func spellEnd(s *protocol.Spelling, tool string, time int64, format protocol.Format, unit string, usage Usage, hasUsage bool) {
 	s.String("tool", tool)
 	s.Int("ts", time)
 	s.String("type", format.Type)
 	s.String("unit", unit)
-	s.Nest("usage", "{}", func() {
-		s.Int("in", usage.In)
-		s.Int("out", usage.Out)
-		s.String("unit", usage.Unit)
-	})
+	if hasUsage {
+		s.Nest("usage", "{}", func() {
+			s.Int("in", usage.In)
+			s.Int("out", usage.Out)
+			s.String("unit", usage.Unit)
+		})
+	}
 	s.Int("v", 1)
 }

@@ -38,6 +38,13 @@ func Verify(raw []byte, now time.Time) (typ string, err error) {
 		_, err = OpenVouches(raw)
 	case typ == "ahp-envelope":
 		_, err = OpenEnvelope(raw)
+	case typ == "ahp-usage":
+		_, err = OpenTrailer(raw)
+	case typ == "ahp-register":
+		var r *Registration
+		if r, err = OpenRegistration(raw); err == nil {
+			err = r.CheckTime(now)
+		}
 	case typ == "ahp-manifest":
 		var m *Manifest
 		if m, err = OpenManifest(raw); err == nil {
@@ -87,7 +94,7 @@ func OpenPapers(rawReceipt, rawSettlement []byte) (*Receipt, *Settlement, error)
 		member = "the parties"
 	case r.Tool != s.Tool || r.Model != s.Model:
 		member = "the tool"
-	case r.Charge() != s.Charge() || r.Usage != s.Usage:
+	case r.Charge() != s.Charge() || r.Usage != s.Usage && !s.omitsUsage():
 		member = "the amount or usage"
 	default:
 		return r, s, nil
