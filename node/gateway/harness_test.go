@@ -62,7 +62,10 @@ type world struct {
 }
 
 func start(t *testing.T, adjust ...func(*Config, *limits)) *world {
-	st := networktest.Store(t)
+	return startOn(t, networktest.Store(t), adjust...)
+}
+
+func startOn(t *testing.T, st *store.Store, adjust ...func(*Config, *limits)) *world {
 	w := &world{t: t, ecash: must(cashu.Open(st))}
 	config := Config{
 		Store: st, Network: networktest.Open(t, st), Log: networktest.Log(t), Wallet: pay.Open(st, networktest.Log(t), w.ecash),
