@@ -38,6 +38,7 @@ a tool on any AHP server.`,
 		Example: `  souk call upper --data hello
   souk call weather@alice city=Lisbon days:=3
   souk call resize --data @photo.jpg --id photo-17 > small.jpg
+  souk call upper --via wss://gateway.example.org --anyone --data hello
   souk call https://tools.example.org/tool/qr_code data=hello > code.png`,
 		Args:              takes(1, -1),
 		ValidArgsFunction: first(c.completeTools),

@@ -12,16 +12,21 @@ import (
 )
 
 func (c *cli) find() *cobra.Command {
-	return &cobra.Command{
-		Use:   "find [WORD]...",
+	var request api.FindRequest
+	command := &cobra.Command{
+		Use:   "find [WORD]... [--via KEY|URL]",
 		Short: "Search the network for tools",
 		Long: `Search the network for tools by plain words, and list the best first.
 With no words, list the tools of this node and its connected peers.`,
 		Example:           "  souk find capitals\n  souk find translate french --json",
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, words []string) error {
+			if err := checkVia(command, request.Via); err != nil {
+				return err
+			}
+			request.Query = strings.Join(words, " ")
 			c.progress.say("searching")
-			found, err := control.Do(command.Context(), c.dir, api.Find, api.FindRequest{Query: strings.Join(words, " ")})
+			found, err := control.Do(command.Context(), c.dir, api.Find, request)
 			if err != nil {
 				return err
 			}
@@ -29,13 +34,15 @@ With no words, list the tools of this node and its connected peers.`,
 				c.note("No tools found.")
 				if len(found.Suggestions) > 0 {
 					c.note("hint: %s", didYouMean(found.Suggestions))
-				} else if found.Peers == 0 {
+				} else if found.Peers == 0 && request.Via == "" {
 					c.note("hint: this node has no peers; `souk doctor` says why")
 				}
 			}
 			return c.show(found.Tools, func() { printListings(found.Tools) })
 		},
 	}
+	command.Flags().StringVar(&request.Via, "via", "", "search the directory of the `gateway` with this key or URL instead")
+	return command
 }
 
 func printListings(listings []api.Listing) {

@@ -37,6 +37,10 @@ func (c *cli) quote() *cobra.Command {
 				sheet.add("By the deal", q.Deal)
 			}
 			sheet.add("At most", q.Ceiling.String()+" sat")
+			if !q.Gateway.IsZero() {
+				sheet.add("Gateway", called(api.Who{Key: q.Gateway, Name: q.GatewayName}))
+				sheet.add("Its fee", "at most "+q.Fee.String()+" sat, out of the provider's share")
+			}
 			if q.Ceiling > 0 {
 				sheet.add("Paid by", strings.Join(q.Rails, ", "))
 			}

@@ -25,11 +25,19 @@ func callFlags(command *cobra.Command) func(args []string) (api.CallRequest, io.
 	flags.StringVar(&request.ID, "id", "", "run only once: for 24 hours the same `id` gets the first outcome")
 	flags.Int64Var(&request.MaxBytes, "max-bytes", 0, "take a result of at most `N` bytes, and pay for no more")
 	flags.Int64Var(&request.MaxTokens, "max-tokens", 0, "of a tool that is priced by tokens, take and pay for at most `N`")
+	flags.StringVar(&request.Via, "via", "", "go through the `gateway` with this key or URL, which sees neither request nor result")
+	flags.StringVar(&request.Rail, "rail", "", "with --via: pay by this `rail`: balance (the default), cashu or l402")
+	flags.BoolVar(&request.Unlinked, "unlinked", false, "with --via URL: call under a throwaway key, and pay by ecash")
 
 	return func(args []string) (_ api.CallRequest, body io.Reader, err error) {
 		request.Tool, request.HasBody = args[0], flags.Changed("data")
 		if flags.Changed("id") && request.ID == "" {
 			return request, nil, misusef("--id is empty, so the call would not be once-only")
+		}
+		if err := checkVia(command, request.Via); err != nil {
+			return request, nil, err
+		} else if request.Via == "" && (request.Rail != "" || request.Unlinked) {
+			return request, nil, misusef("--rail and --unlinked need --via")
 		}
 		for name, most := range map[string]int64{"max-bytes": request.MaxBytes, "max-tokens": request.MaxTokens} {
 			if flags.Changed(name) && (most < 1 || most > protocol.MaxInteger) {
@@ -45,6 +53,14 @@ func callFlags(command *cobra.Command) func(args []string) (api.CallRequest, io.
 		}
 		return request, body, err
 	}
+}
+
+// checkVia keeps a variable that is not set from turning a call through a gateway into a direct one.
+func checkVia(command *cobra.Command, via string) error {
+	if command.Flags().Changed("via") && strings.TrimSpace(via) == "" {
+		return misusef("--via is empty: give a gateway's key or URL")
+	}
+	return nil
 }
 
 // openBody returns the body that --data stands for: in memory, or as a stream.

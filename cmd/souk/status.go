@@ -46,6 +46,16 @@ func (c *cli) showStatus(s api.NodeStatus) error {
 		if s.HTTPURL != "" {
 			sheet.add("HTTP at", s.HTTPURL)
 		}
+		if s.Gateway != nil {
+			sheet.add("Gateway", "for a fee of "+s.Gateway.Fee.String())
+		}
+		var registered []string
+		for _, r := range s.Registrations {
+			if r.Registered {
+				registered = append(registered, fmt.Sprintf("%s at %s, for a fee of %s", plural(len(r.Tools), "tool"), r.Place, r.Fee))
+			}
+		}
+		sheet.add("Registered", registered...)
 		if hub := s.Hub; hub != nil {
 			sheet.add("Hub at", append(hub.URLs, "("+hub.Advice()+")")...)
 			if hub.Broker != "" {

@@ -55,6 +55,9 @@ souk call. The provider may be away, if TOOL@KEY names it or it is the one last 
 	}
 	read := callFlags(command)
 	command.Flags().Lookup("id").Usage = "submit only once: while the task is kept, the same `id` and request give it again"
+	for _, name := range []string{"via", "rail", "unlinked"} {
+		command.Flags().MarkHidden(name) // the node says why a task cannot have them
+	}
 	var timeout string
 	command.Flags().StringVar(&timeout, "timeout", "", "end the run after this `duration`; waiting to start does not count")
 	command.RunE = func(_ *cobra.Command, args []string) error {

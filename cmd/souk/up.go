@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,6 +37,10 @@ var upFlags = []upFlag{
 	{"tls-cert", "tls_cert", "with --http or --hub: the TLS certificate, a PEM `file`"},
 	{"tls-key", "tls_key", "with --http or --hub: that certificate's key, a PEM `file`"},
 	{"proxied-as", "proxied_as", "with --http: a proxy provides TLS, at this https `URL`"},
+	{"gateway", "gateway", "relay and settle others' calls, blind to their content; --gateway=false stops that"},
+	{"gateway-fee", "gateway_fee", "with --gateway: keep this `percentage` of each paid call (default 2%)"},
+	{"register-with", "register_with", "offer your tools through the `gateway` with this whole key or URL"},
+	{"max-gateway-fee", "max_gateway_fee", "with --register-with: accept a fee of at most this `percentage` (default 10%)"},
 	{"hub", "hub", "be a hub for small devices; --hub=false stops that"},
 	{"hub-addr", "hub_addr", "serve devices on this `host:port`"},
 	{"hub-clear", "hub_clear", "serve devices on the LAN with no TLS: signed, but readable by all"},
@@ -83,12 +88,13 @@ With --detach, a node that is running with other settings is restarted.`,
 		Example: `  souk up --detach --network bazaar
   souk up --detach --network bazaar --peer /ip4/192.168.1.5/tcp/7685/p2p/12D3KooW...
   souk up --detach --http 127.0.0.1:8080
+  souk up --detach --register-with wss://gateway.example.org
   souk up --detach --hub --mqtt mqtt://127.0.0.1`,
 		Args: takes(0, 0),
 	}
 	given := make([][]string, len(upFlags))
 	for i, f := range upFlags {
-		if f.key == "hub" || f.key == "hub_clear" {
+		if f.key == "gateway" || f.key == "hub" || f.key == "hub_clear" {
 			command.Flags().BoolFunc(f.flag, f.usage, func(value string) error {
 				given[i] = []string{value}
 				return nil
@@ -194,6 +200,10 @@ func (c *cli) serve(ctx context.Context, adjust func(*config.Settings) error, co
 	}
 	status, err := control.Do(ctx, c.dir, api.Status, api.None{})
 	if err == nil {
+		// Most of a hub's heap is its idle devices, and the default would let garbage double that.
+		if status.Hub != nil && os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(50)
+		}
 		if console != nil {
 			c.noteCarried(status)
 		}

@@ -16,6 +16,7 @@ import (
 // A FindRequest is words to search for. With none, all known tools are listed.
 type FindRequest struct {
 	Query string `json:"query"`
+	Via   string `json:"via,omitempty"` // a gateway, whose directory is searched in place of the network
 }
 
 // Found is the tools that match, best first, or else names that come close.
@@ -43,13 +44,18 @@ type Listing struct {
 }
 
 // Find searches the network.
-var Find = Op[FindRequest, Found]{"find", func(ctx context.Context, s *Session, r FindRequest) (Found, error) {
-	listings, err := s.Node.Find(ctx, r.Query)
+var Find = Op[FindRequest, Found]{"find", func(ctx context.Context, s *Session, r FindRequest) (_ Found, err error) {
+	var listings []discovery.Listing
+	if r.Via != "" {
+		listings, err = s.Node.FindVia(ctx, r.Via, r.Query)
+	} else {
+		listings, err = s.Node.Find(ctx, r.Query)
+	}
 	found := Found{Peers: len(s.Node.Network().Peers())}
 	for _, l := range listings {
 		found.Tools = append(found.Tools, s.listing(l))
 	}
-	if err == nil && len(listings) == 0 {
+	if err == nil && len(listings) == 0 && r.Via == "" {
 		found.Suggestions = s.Node.Discovery().Suggest(r.Query)
 	}
 	return found, err
@@ -76,12 +82,16 @@ type CallRequest struct {
 	ID          string `json:"id,omitempty"`
 	MaxBytes    int64  `json:"max_bytes,omitzero"`
 	MaxTokens   int64  `json:"max_tokens,omitzero"`
+	Via         string `json:"via,omitempty"` // a gateway's key or URL
+	Rail        string `json:"rail,omitempty"`
+	Unlinked    bool   `json:"unlinked,omitzero"`
 }
 
 func (s *Session) request(r CallRequest) node.Request {
 	request := node.Request{
 		Tool: r.Tool, Params: []byte(r.Params), Data: r.Data, ContentType: r.ContentType,
 		Anyone: r.Anyone, ID: r.ID, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens, Output: s.Out,
+		Via: r.Via, Rail: r.Rail, Unlinked: r.Unlinked,
 	}
 	if r.HasBody && r.Data == nil {
 		request.Body, request.BodySize = s.In, r.BodySize
@@ -139,20 +149,28 @@ type Quoted struct {
 	Rails    []string        `json:"rails"`
 	Pricing  tool.Pricing    `json:"pricing"`
 	Deal     string          `json:"deal,omitempty"` // that sets the price
+
+	Gateway     protocol.Key     `json:"gateway,omitzero"` // that the call would go through
+	GatewayName string           `json:"gateway_name,omitempty"`
+	Fee         *protocol.Amount `json:"fee,omitzero"` // what it would keep of the ceiling
 }
 
 func quoted(q *call.Quote, err error) (*Quoted, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Quoted{Tool: q.Tool, Provider: q.Provider, Ceiling: q.Ceiling, Unit: "sat", Rails: q.Rails, Pricing: q.Pricing, Deal: q.Deal}, nil
+	shown := &Quoted{Tool: q.Tool, Provider: q.Provider, Ceiling: q.Ceiling, Unit: "sat", Rails: q.Rails, Pricing: q.Pricing, Deal: q.Deal}
+	if !q.Gateway.IsZero() {
+		shown.Gateway, shown.Fee = q.Gateway, &q.Fee
+	}
+	return shown, nil
 }
 
 // Quote says what a call would cost. It reads none of the session's input.
 var Quote = Op[CallRequest, *Quoted]{"quote", func(ctx context.Context, s *Session, r CallRequest) (*Quoted, error) {
 	q, err := quoted(s.Node.Quote(ctx, s.request(r)))
 	if err == nil {
-		q.Name = s.who(q.Provider).Name
+		q.Name, q.GatewayName = s.who(q.Provider).Name, s.who(q.Gateway).Name
 	}
 	return q, err
 }}

@@ -6,7 +6,9 @@ import (
 	"os"
 
 	"github.com/souk/souk/internal/doctor"
+	"github.com/souk/souk/node/gateway/stall"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
 )
 
 // A NodeStatus says who a node is and how it is doing.
@@ -26,12 +28,21 @@ type NodeStatus struct {
 
 	Hub *doctor.Hub `json:"hub,omitzero"` // nil unless the node is one
 
+	Gateway       *GatewayStatus `json:"gateway,omitzero"`        // nil unless the node is one
+	Registrations []stall.Status `json:"registrations,omitempty"` // with other gateways
+
 	// Troubles are the things that the operator should see to.
 	Troubles []string `json:"troubles"`
 	// Carried are the tools that this start showed to another network than the last.
 	Carried []string `json:"carried,omitempty"`
 	// Config is the digest of the settings in force, to tell whether the file has moved on.
 	Config protocol.Hash `json:"config"`
+}
+
+// A GatewayStatus says on what terms a node relays.
+type GatewayStatus struct {
+	Fee   ahp.Fee `json:"fee"`
+	Keeps int64   `json:"keeps"` // seconds for which it gives out a settlement
 }
 
 // A Peer is a node, and how this one is connected to it.
@@ -75,6 +86,16 @@ var Status = Op[None, NodeStatus]{"status", func(_ context.Context, s *Session, 
 	}
 	if status.Hub = s.Daemon.Hub(); status.Hub != nil && status.Hub.BrokerTrouble != "" {
 		status.Troubles = append(status.Troubles, "no connection to the broker: "+status.Hub.BrokerTrouble)
+	}
+	if g := s.Node.Gateway(); g != nil {
+		terms := g.Terms()
+		status.Gateway = &GatewayStatus{terms.Fee, terms.Keeps}
+	}
+	status.Registrations = s.Node.Stalls()
+	for _, r := range status.Registrations {
+		if r.Problem != "" {
+			status.Troubles = append(status.Troubles, doctor.Registration(r))
+		}
 	}
 	status.Troubles = append(status.Troubles, s.unlisted()...)
 	return status, nil

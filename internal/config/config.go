@@ -16,6 +16,8 @@ import (
 
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/node/gateway"
+	"github.com/souk/souk/node/gateway/stall"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/tool"
 )
@@ -48,6 +50,12 @@ type Settings struct {
 	MQTT     string `toml:"mqtt" json:"mqtt"` // may hold a password
 	MQTTCA   string `toml:"mqtt_ca" json:"mqtt_ca"`
 
+	Gateway       bool     `toml:"gateway" json:"gateway"`
+	GatewayFee    Percent  `toml:"gateway_fee" json:"gateway_fee"`
+	RegisterWith  []string `toml:"register_with" json:"register_with"`
+	MaxGatewayFee Percent  `toml:"max_gateway_fee" json:"max_gateway_fee"`
+	WithdrawAt    Sat      `toml:"withdraw_at" json:"withdraw_at"`
+
 	Policy   string   `toml:"policy" json:"policy"`
 	Gateways []string `toml:"gateways" json:"gateways"`
 	// The numbers are pointers, since 0 is not their default.
@@ -69,6 +77,9 @@ func (c Config) Digest() protocol.Hash {
 func (s Settings) WithDefaults() Settings {
 	s.Receipts, s.LogLevel = cmp.Or(s.Receipts, string(call.PublishNotable)), cmp.Or(s.LogLevel, "info")
 	s.Policy = strings.ToLower(cmp.Or(s.Policy, Voice))
+	s.GatewayFee = cmp.Or(s.GatewayFee, Percent(gateway.DefaultFee.String()))
+	s.MaxGatewayFee = cmp.Or(s.MaxGatewayFee, Percent(stall.DefaultMaxFee.String()))
+	s.WithdrawAt = cmp.Or(s.WithdrawAt, Sat(stall.DefaultWithdrawAt.String()))
 	p := s.AHPPolicy()
 	s.AHPDirect, s.AHPUnknownGateway, s.AHPConsensus = &p.Direct, &p.UnknownGateway, &p.Consensus
 	return s
@@ -81,17 +92,19 @@ func (s Settings) Check() error { return cmp.Or(s.checkEach(), s.checkTLS(), s.c
 func (s Settings) checkEach() error {
 	_, err := s.Level()
 	_, badBroker := s.Broker()
-	return cmp.Or(err, badBroker, s.checkReputation(), s.checkAddrs(), s.Node(".").Check())
+	return cmp.Or(err, badBroker, s.setGateways(new(node.Config)), s.checkReputation(), s.checkAddrs(), s.Node(".").Check())
 }
 
 // Node returns settings that have passed Check as the library takes them.
 func (s Settings) Node(dir string) node.Config {
 	policy, _ := s.PolicyNamed(s.Policy)
 	gateways, _ := s.gateways()
-	return node.Config{
+	c := node.Config{
 		Dir: dir, Name: s.Name, Network: s.Network, Listen: s.Listen, Announce: s.Announce, Peers: s.Peers,
 		Receipts: node.Publishing(strings.ToLower(s.Receipts)), Policy: policy, Gateways: gateways, Hub: s.Hub,
 	}
+	s.setGateways(&c)
+	return c
 }
 
 // Level returns the least level that is logged.

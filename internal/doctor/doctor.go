@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/souk/souk/internal/config"
@@ -65,7 +66,7 @@ func Examine(ctx context.Context, p Patient) []Check {
 		s.checkRecords().named("records"),
 		checkBackends(p).named("backends"),
 		checkPayments(ctx, p.Node).named("payments"),
-	}, checkHub(p)...)
+	}, slices.Concat(checkGateway(p), checkRegistrations(ctx, p.Node), checkHub(p))...)
 }
 
 func checkBackends(p Patient) Check {

@@ -87,6 +87,8 @@ var endpoints = map[string]endpoint{
 	authPath:         {get: (*visit).challenge, post: (*visit).token, maxPost: ahp.MaxProof},
 	ratingsPath:      {post: (*visit).takeRating, maxPost: ahp.MaxReceiptRating},
 	feedPath:         {get: (*visit).feedPage},
+
+	ahp.DirectoryPath: {get: (*visit).directory},
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -105,6 +107,9 @@ func (v *visit) serve() error {
 		if err := serve.CheckLocal(v.r); err != nil {
 			return err
 		}
+	}
+	if role, isLink := linkRoles[v.r.URL.Path]; isLink {
+		return v.link(role)
 	}
 	if err := v.identify(); err != nil {
 		return err
@@ -128,6 +133,9 @@ func (v *visit) serve() error {
 		return v.change()
 	}
 	e, found := endpoints[v.r.URL.Path]
+	if strings.HasPrefix(v.r.URL.Path, ahp.SettlementsPath+"/") {
+		e, found = endpoint{get: (*visit).settlement}, true
+	}
 	switch {
 	case !found:
 		return protocol.NotFound.Errorf("there is nothing at %.80q", v.r.URL.Path).

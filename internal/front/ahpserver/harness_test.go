@@ -35,7 +35,12 @@ func check(t *testing.T, err error) {
 
 // startNode opens a node on an open network, or with no name on a private one.
 func startNode(t *testing.T, name string, peers ...string) *node.Node {
-	n := must(node.Open(t.Context(), node.Config{InMemory: true, Network: name, Peers: peers, Listen: []string{networktest.Loopback}, Log: networktest.Log(t)}))
+	return openNode(t, node.Config{Network: name, Peers: peers})
+}
+
+func openNode(t *testing.T, config node.Config) *node.Node {
+	config.InMemory, config.Listen, config.Log = true, []string{networktest.Loopback}, networktest.Log(t)
+	n := must(node.Open(t.Context(), config))
 	t.Cleanup(func() { n.Close() })
 	return n
 }
@@ -47,9 +52,11 @@ type site struct {
 	url string
 }
 
-func startSite(t *testing.T, name string) *site {
+func startSite(t *testing.T, name string) *site { return siteOf(t, startNode(t, name)) }
+
+func siteOf(t *testing.T, n *node.Node) *site {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	s := &site{startNode(t, name), t, "http://" + listener.Addr().String()}
+	s := &site{n, t, "http://" + listener.Addr().String()}
 	handler := New(Config{Node: s.Node, Name: "shop", Policy: reputation.DefaultAHP(), Local: true, Owns: func(origin string) bool { return origin == s.url }})
 	server := serve.Start(listener, nil, handler, networktest.Log(t))
 	t.Cleanup(func() { server.Close(context.Background()) })

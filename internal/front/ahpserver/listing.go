@@ -29,6 +29,9 @@ func (v *visit) manifest() (any, error) {
 	if v.Name != "" {
 		m["name"] = v.Name
 	}
+	if g := v.Node.Gateway(); g != nil {
+		m["gateway"] = v.gatewayMember(g.Terms())
+	}
 	return m, err
 }
 
