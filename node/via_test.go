@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -22,6 +23,7 @@ import (
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
+	"github.com/souk/souk/reputation"
 )
 
 // A bazaar is a gateway, a provider that is registered there, and a consumer that knows neither.
@@ -29,6 +31,13 @@ type bazaar struct {
 	*testing.T
 	gateway, provider, consumer *node.Node
 	via                         string
+	understates                 atomic.Bool // the gateway tells consumers of a lower fee than it takes
+}
+
+type understating struct{ net.Conn }
+
+func (c understating) Write(p []byte) (int, error) {
+	return c.Conn.Write(bytes.Replace(p, []byte(`"fee":"2%","keeps"`), []byte(`"fee":"1%","keeps"`), 1))
 }
 
 // openBazaar joins the three by WebSocket, so that none is another's peer, or else by libp2p.
@@ -39,6 +48,9 @@ func openBazaar(t *testing.T, webSocket bool, consumer node.Config) *bazaar {
 	if webSocket {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if conn, err := link.Upgrade(w, r); err == nil {
+				if b.understates.Load() && r.URL.Path == ahp.SessionPath {
+					conn = understating{conn}
+				}
 				b.gateway.Gateway().Serve(t.Context(), conn, link.Role(path.Base(r.URL.Path)), func(origin string) bool { return origin == "http://"+r.Host })
 			}
 		}))
@@ -305,5 +317,33 @@ func TestAGatewayIsPaidInEcash(t *testing.T) {
 		t.Fatalf("rating it: %v", err)
 	} else if now := b.consumer.Discovery().Status().QueuedReceipts; queued != 2 || now != queued {
 		t.Fatalf("%d receipts were to be published, and now %d", queued, now)
+	}
+}
+
+func TestAFeeThatWasNotDisclosedIsRefused(t *testing.T) {
+	b := openBazaar(t, true, node.Config{})
+	b.understates.Store(true)
+	b.giveCredit()
+	if failing(t, b.consumer, b.offer(costs(10*sat), echo), protocol.Mismatch, "disclosed 0.1") != nil || len(rows(t, b.consumer)) != 0 {
+		t.Fatal("the call was taken as good")
+	}
+}
+
+func TestOnlyAGatewayThatTheNodeRegistersWithIsKnown(t *testing.T) {
+	b := openBazaar(t, true, node.Config{})
+	b.giveCredit()
+	r := b.offer(costs(10*sat), echo)
+	rated, err := b.consumer.Rate(t.Context(), call(t, b.consumer, r).Receipt.ID, 5)
+	check(t, err)
+	for _, registerWith := range [][]string{nil, {b.via}} {
+		n := start(t, node.Config{RegisterWith: registerWith, Policy: reputation.AHP{Direct: 0.5}})
+		_, err := n.FindVia(t.Context(), b.via, "")
+		check(t, err)
+		_, err = n.ImportRatings(t.Context(), rated.Bytes())
+		check(t, err)
+		standing := n.Reputation().Standing(b.provider.Key())
+		if counts := slices.ContainsFunc(standing.Because, func(r reputation.Reason) bool { return r.Weight > 0 }); counts != (registerWith != nil) {
+			t.Errorf("registered with %v: %+v", registerWith, standing)
+		}
 	}
 }

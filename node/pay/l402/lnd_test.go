@@ -36,6 +36,7 @@ func TestWithLND(t *testing.T) {
 		"a request that is stale": testStaleRequest,
 		"the operator's invoice":  testOrder,
 		"between nodes":           testBetweenNodes,
+		"a call via a gateway":    testViaAGateway,
 		"aperture":                testAperture,
 		"aperture from ecash":     testApertureFromEcash,
 		"Alby's client":           testAlby,
