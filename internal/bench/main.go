@@ -23,6 +23,7 @@ var suites = map[string]func(*lab) []row{
 	"cli":       cliSuite,
 	"discovery": discoverySuite,
 	"fronts":    frontsSuite,
+	"gateway":   gatewaySuite,
 	"idle":      idleSuite,
 	"money":     moneySuite,
 	"negotiate": negotiateSuite,
@@ -49,10 +50,11 @@ func main() {
 		return err
 	})
 	flag.Func("part", "run just the part of suite standing that has this `name`", keepStandingPart)
-	small := flag.Bool("small", false, "run suite tasks with a tenth of its devices and its queue")
+	small := flag.Bool("small", false, "run suite tasks with a tenth of its devices and its queue, and suite gateway with shorter rounds")
 	flag.Parse()
 	if *small {
 		hubDevices, queuedTasks = hubDevices/10, queuedTasks/10
+		gatewayMillis, largeResult = gatewayMillis/3, largeResult/4
 	}
 	names, known := flag.Args(), slices.Sorted(maps.Keys(suites))
 	if len(names) == 0 {

@@ -5,18 +5,21 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/protocol/tool"
 )
 
-// openNode opens a node on disk. Its settings are the defaults, but on loopback.
-func openNode(ctx context.Context, s setup) (*node.Node, error) {
-	return node.Open(ctx, node.Config{
+func openNode(ctx context.Context, s setup) (*node.Node, error) { return node.Open(ctx, nodeConfig(s)) }
+
+// nodeConfig is for a node on disk. Its settings are the defaults, but on loopback.
+func nodeConfig(s setup) node.Config {
+	return node.Config{
 		Dir: s.Dir, Network: "bench", Peers: strings.Fields(s.Peer),
 		Listen: []string{"/ip4/127.0.0.1/tcp/0", "/ip4/127.0.0.1/udp/0/quic-v1"},
-	})
+	}
 }
 
 type fillParams struct {
@@ -24,7 +27,9 @@ type fillParams struct {
 }
 
 func soukProvider(ctx context.Context, s setup) (player, error) {
-	n, err := openNode(ctx, s)
+	config := nodeConfig(s)
+	config.RegisterWith = strings.Fields(os.Getenv(gatewayVariable))
+	n, err := node.Open(ctx, config)
 	if err != nil {
 		return player{}, err
 	}
@@ -33,7 +38,7 @@ func soukProvider(ctx context.Context, s setup) (player, error) {
 			return player{}, err
 		}
 	}
-	return player{address: strings.Join(n.Addrs(), " "), close: n.Close}, nil
+	return player{address: strings.Join(n.Addrs(), " "), close: n.Close}, awaitStall(n, 2)
 }
 
 func echo(_ context.Context, w tool.Writer, r *tool.Request) error {
@@ -55,10 +60,11 @@ func soukConsumer(ctx context.Context, s setup) (player, error) {
 	if err != nil {
 		return player{}, err
 	}
+	via := os.Getenv(gatewayVariable)
 	return player{
 		close: n.Close,
 		echo: func(ctx context.Context, text []byte, once bool) ([]byte, error) {
-			request := node.Request{Tool: "echo", Anyone: true, Data: text}
+			request := node.Request{Tool: "echo", Anyone: true, Via: via, Data: text}
 			if once {
 				request.ID = rand.Text()
 			}
@@ -69,7 +75,7 @@ func soukConsumer(ctx context.Context, s setup) (player, error) {
 			return result.Data, nil
 		},
 		stream: func(ctx context.Context, bytes int) error {
-			result, err := n.Call(ctx, node.Request{Tool: "fill", Anyone: true, Params: fillParams{bytes}, Output: io.Discard})
+			result, err := n.Call(ctx, node.Request{Tool: "fill", Anyone: true, Via: via, Params: fillParams{bytes}, Output: io.Discard})
 			if err == nil && result.Receipt.Usage.Out != int64(bytes) {
 				err = fmt.Errorf("asked for %d bytes, and got %d", bytes, result.Receipt.Usage.Out)
 			}

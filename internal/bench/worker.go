@@ -57,6 +57,7 @@ var roles = map[string]func(context.Context, setup) (player, error){
 	"souk-consumer": soukConsumer,
 	"souk-seller":   soukSeller,
 	"souk-buyer":    soukBuyer,
+	"souk-gateway":  soukGateway,
 	"souk-hub":      soukHub,
 	"plain-hub":     plainHub,
 	"mcp-server":    mcpServer,

@@ -41,14 +41,21 @@ func must[T any](v T, err error) T {
 }
 
 func startNode(t testing.TB, peers ...string) *node.Node {
-	n := must(node.Open(t.Context(), node.Config{InMemory: true, Network: "test", Listen: []string{networktest.Loopback}, Peers: peers, Log: networktest.Log(t)}))
+	return openNode(t, node.Config{Peers: peers})
+}
+
+func openNode(t testing.TB, config node.Config) *node.Node {
+	config.InMemory, config.Network, config.Listen, config.Log = true, "test", []string{networktest.Loopback}, networktest.Log(t)
+	n := must(node.Open(t.Context(), config))
 	t.Cleanup(func() { n.Close() })
 	return n
 }
 
-func newWorld(t testing.TB) *world {
-	w := &world{t: t, provider: startNode(t), stop: func() {}}
-	w.consumer = startNode(t, w.provider.Addrs()...)
+func newWorld(t testing.TB) *world { return worldOf(t, startNode(t), node.Config{}) }
+
+func worldOf(t testing.TB, provider *node.Node, consumer node.Config) *world {
+	consumer.Peers = provider.Addrs()
+	w := &world{t: t, provider: provider, consumer: openNode(t, consumer), stop: func() {}}
 	if err := w.consumer.Reputation().Trust(w.provider.Key(), ""); err != nil {
 		t.Fatal(err)
 	}
