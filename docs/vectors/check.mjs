@@ -100,6 +100,7 @@ each("ids.json", all, (v) => {
 
 const AUTHOR = {
   manifest: "principal", envelope: "consumer", receipt: "provider", settlement: "gateway", rating: "rater", complaint: "rater", vouches: "voucher",
+  register: "principal", usage: "provider",
 };
 
 function signedBy(author, members, sig = "") {
@@ -208,6 +209,48 @@ each("frames.json", good, (v) => {
   assert.equal(receipt.request_hash, requestHash(envelope.tool, params.toString(), body));
   assert.equal(receipt.response_hash, hash(result));
   assert.deepEqual(receipt.usage, { in: params.length + body.length, out: result.length });
+});
+
+// Noise_IK_25519_ChaChaPoly_BLAKE2s, as the provider reads it
+
+each("noise.json", all, (v) => {
+  const secret = (byte) => crypto.createPrivateKey({ key: concat(hex("302e020100300506032b656e04220420"), Buffer.alloc(32, byte)), format: "der", type: "pkcs8" });
+  const publicOf = (key) => crypto.createPublicKey(key).export({ format: "der", type: "spki" }).subarray(-32);
+  const dh = (privateKey, raw) =>
+    crypto.diffieHellman({ privateKey, publicKey: crypto.createPublicKey({ key: concat(hex("302a300506032b656e032100"), raw), format: "der", type: "spki" }) });
+  const blake = (...parts) => crypto.createHash("blake2s256").update(concat(...parts)).digest();
+  const derive = (input) => {
+    const both = Buffer.from(crypto.hkdfSync("blake2s256", input, chain, "", 64));
+    return [both.subarray(0, 32), both.subarray(32)];
+  };
+  const decrypt = (key, sealed, data) => { // each key here is used once, so the nonce is 0
+    const cipher = crypto.createDecipheriv("chacha20-poly1305", key, Buffer.alloc(12), { authTagLength: 16 });
+    cipher.setAuthTag(sealed.subarray(-16)).setAAD(data);
+    return concat(cipher.update(sealed.subarray(0, -16)), cipher.final());
+  };
+  const unpad = (plain) => plain.subarray(2, 2 + plain.readUInt16BE()).toString();
+  let chain = blake("Noise_IK_25519_ChaChaPoly_BLAKE2s"), h = chain, key;
+  const mix = (data) => ((h = blake(h, data)), data);
+  const mixKey = (shared) => ([chain, key] = derive(shared));
+  const open = (sealed) => [decrypt(key, sealed, h), mix(sealed)][0];
+
+  const [s, e, envelope, [first, second, request, answer]] = [secret(5), secret(7), JSON.parse(v.envelope), v.messages.map(hex)];
+  mix(canonical(envelope));
+  mix(publicOf(s));
+  const theirE = mix(first.subarray(0, 32));
+  mixKey(dh(s, theirE));
+  const theirS = open(first.subarray(32, 80));
+  mixKey(dh(s, theirS));
+  const binding = JSON.parse(unpad(open(first.subarray(80))));
+  assert(isSigned(envelope) && isSigned(binding) && binding.sign === envelope.consumer);
+  assert.equal(binding.encrypt, "x25519:" + theirS.toString("base64url"));
+  assert.deepEqual(mix(second.subarray(0, 32)), publicOf(e));
+  mixKey(dh(e, theirE));
+  mixKey(dh(e, theirS));
+  assert.equal(unpad(open(second.subarray(32))), "");
+  const none = Buffer.alloc(0), [toProvider, toConsumer] = derive(none);
+  assert.deepEqual([unpad(decrypt(toProvider, request, none)), unpad(decrypt(toConsumer, answer, none))], [v.request, v.answer]);
+  assert(v.messages.every((message) => message.length === 2 * 1024));
 });
 
 // Messages

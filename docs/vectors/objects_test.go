@@ -185,6 +185,27 @@ func objects() (all []object) {
 	}
 	refuse(malformed, "vouch for oneself", resign(consumer, vouches, members{"keys": []protocol.Key{consumer.Key()}}))
 	refuse(malformed, "one vouch twice", resign(consumer, vouches, members{"keys": []string{provider.Key().String(), provider.Key().DID()}}))
+
+	// The stranger is a gateway.
+	relayed := envelope
+	relayed.Gateway, relayed.Session = stranger.Key(), salt+".1"
+	add("envelope for a gateway", "envelope", text(must(ahp.SignEnvelope(consumer, relayed))))
+	registration := text(must(ahp.SignRegistration(provider, ahp.RegistrationBody{
+		Principal: provider.Key(), Keys: keys, Gateway: stranger.Key(), Challenge: salt, Fee: 2 * ahp.Percent, Time: now,
+		Tools: []ahp.Listing{{Capability: ahp.Capability{Name: "upper"}}}, Audience: &ahp.Audience{Members: true},
+	})))
+	trailer := text(must(ahp.SignTrailer(provider, ahp.TrailerBody{
+		ID: envelope.CallID(), Gateway: stranger.Key(), Consumer: consumer.Key(), Provider: provider.Key(), Tool: path, Amount: "0", Unit: "sat",
+	})))
+	add("registration", "register", registration)
+	add("usage trailer", "usage", trailer)
+	add("gateway's settlement with no usage", "receipt", pair("receipt", receipt, resign(stranger, settlement, members{"gateway": stranger.Key(), "usage": nil})))
+	refuse(protocol.Mismatch, "gateway's settlement with other usage", pair("receipt", receipt, resign(stranger, settlement, members{"gateway": stranger.Key(), "usage": ahp.Usage{In: 1}})))
+	refuse(protocol.BadSignature, "registration moved to another link", alter(registration, members{"challenge": nonce}))
+	refuse(protocol.BadSignature, "usage trailer with another amount", alter(trailer, members{"amount": "1"}))
+	refuse(protocol.Expired, "registration that revokes its key", resign(provider, registration, members{"revocations": []ahp.Revocation{ahp.Revoke(provider, encrypt, today)}}))
+	refuse(malformed, "registration with two prices", resign(provider, registration, members{"tools": []members{{"name": "upper", "path": path, "cost": "1", "price": "2"}}}))
+	refuse(malformed, "registration with another's keys", resign(stranger, registration, members{"principal": stranger.Key()}))
 	return all
 }
 
