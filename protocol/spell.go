@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A Speller is a Statement that writes its own canonical form. The two objects of
+// A Speller is a Statement that writes its own canonical form. The objects of
 // every call do: the general way takes longer than their signatures.
 type Speller interface {
 	Statement
@@ -59,6 +59,14 @@ func (s *Spelling) Text(name string, value interface {
 func (s *Spelling) Int(name string, value int64) {
 	s.member(name)
 	s.text = strconv.AppendInt(s.text, value, 10)
+}
+
+// Flag writes true, and nothing for false.
+func (s *Spelling) Flag(name string, value bool) {
+	if value {
+		s.member(name)
+		s.text = append(s.text, "true"...)
+	}
 }
 
 // Nest writes an object or an array, between brackets such as "{}".

@@ -47,11 +47,57 @@ func spellEnd(s *protocol.Spelling, tool string, time int64, format protocol.For
 	s.String("type", format.Type)
 	s.String("unit", unit)
 	if hasUsage {
-		s.Nest("usage", "{}", func() {
-			s.Int("in", usage.In)
-			s.Int("out", usage.Out)
-			s.String("unit", usage.Unit)
-		})
+		usage.spell(s)
+	}
+	s.Int("v", 1)
+}
+
+func (u Usage) spell(s *protocol.Spelling) {
+	s.Nest("usage", "{}", func() {
+		s.Int("in", u.In)
+		s.Int("out", u.Out)
+		s.String("unit", u.Unit)
+	})
+}
+
+// Spell implements protocol.Speller.
+func (e *Envelope) Spell(s *protocol.Spelling) {
+	s.String("ceiling", e.Ceiling)
+	s.Text("consumer", &e.Consumer)
+	s.String("deal", e.Deal)
+	s.Text("gateway", &e.Gateway)
+	if e.MaxIn != 0 {
+		s.Int("max_in", e.MaxIn)
+	}
+	if e.MaxOut != 0 {
+		s.Int("max_out", e.MaxOut)
+	}
+	s.String("model", e.Model)
+	s.String("nonce", e.Nonce)
+	s.Flag("once", e.Once)
+	s.String("per", e.Per)
+	if e.Price != 0 {
+		s.String("price", e.Price.String())
+	}
+	s.Text("provider", &e.Provider)
+	s.String("rail", e.Rail)
+	s.String("session", e.Session)
+	spellEnd(s, e.Tool, e.Time, e.Format(), e.Unit, Usage{}, false)
+}
+
+// Spell implements protocol.Speller.
+func (t *TrailerBody) Spell(s *protocol.Spelling) {
+	s.String("amount", t.Amount)
+	s.Text("consumer", &t.Consumer)
+	s.Text("gateway", &t.Gateway)
+	s.String("id", string(t.ID))
+	s.String("model", t.Model)
+	s.Text("provider", &t.Provider)
+	s.String("tool", t.Tool)
+	s.String("type", t.Format().Type)
+	s.String("unit", t.Unit)
+	if t.Usage != (Usage{}) {
+		t.Usage.spell(s)
 	}
 	s.Int("v", 1)
 }
