@@ -36,9 +36,9 @@ func (r row) verdict() string {
 	case r.Target == nil:
 		return ""
 	case r.OK:
-		return fmt.Sprintf("%s %gx: met", r.Bound, *r.Target)
+		return fmt.Sprintf("%s %.3gx: met", r.Bound, *r.Target)
 	}
-	return fmt.Sprintf("%s %gx: MISSED", r.Bound, *r.Target)
+	return fmt.Sprintf("%s %.3gx: MISSED", r.Bound, *r.Target)
 }
 
 func median(values []float64) float64 {
