@@ -80,6 +80,7 @@ type laxCall struct {
 	params   string
 	bodySize int64
 	notAfter time.Time
+	delay    time.Duration // of the request, after the handshake
 }
 
 // call returns the provider's last frame, its message in the clear, and the open session.
@@ -100,6 +101,7 @@ func (g *laxGateway) call(bend func(*laxCall)) (last *ahp.Frame, clear *link.Con
 	c.framed(terms)
 	err := conn.Handshake()
 	if err == nil { // a refusal may overtake the request
+		<-time.After(c.delay)
 		conn.Write(must(ahp.AppendFrame(nil, &ahp.Frame{Type: ahp.Req, Envelope: terms.InFrame(), Body: c.bodySize > 0, BodySize: c.bodySize}, []byte(c.params))))
 	}
 	for frames := ahp.NewFrameReader(conn); err == nil; {
@@ -232,6 +234,24 @@ func TestAProviderBooksOnlyAFairSettlementAndOnlyOnce(t *testing.T) {
 		t.Fatalf("a void call got %+v, after %d runs", last, runs.Load())
 	}
 	expect(4, 9800)
+}
+
+func TestADirectCallerCannotPassForAGatewaysConsumer(t *testing.T) {
+	g := startLaxGateway(t)
+	var runs atomic.Int32
+	provider := startAtLaxGateway(t, g, "", &runs)
+	direct := start(t, node.Config{}, provider)
+	awaitConnected(t, direct, provider)
+	envelope := ahp.Envelope{
+		Consumer: direct.Key(), Provider: provider.Key(), Tool: ahp.ToolPath("paid"), Nonce: ahp.NewNonce(),
+		Ceiling: "10", Price: 10 * sat, Rail: ahp.RailBalance, Gateway: g.signer.Key(),
+	}
+	s := must(direct.Network().Host().NewStream(t.Context(), provider.Key().PeerID(), callProtocol))
+	defer s.Reset()
+	must(s.Write(frame(t, ahp.Frame{Type: ahp.Req, Envelope: envelope.InFrame()}, "")))
+	if answer := must(ahp.NewFrameReader(s).Next()); answer.Type != ahp.Abort || answer.Problem.Kind() != protocol.EnvelopeMismatch || runs.Load() != 0 {
+		t.Fatalf("an envelope that names a gateway got %+v", answer)
+	}
 }
 
 type switchedBackend struct {
