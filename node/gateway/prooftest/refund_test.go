@@ -87,7 +87,10 @@ func (w *world) byHand(t *testing.T, l *link.Link, rail string, own cargo.Static
 }
 
 func TestBadInputAbortsWithTheReasonAndRefunds(t *testing.T) {
-	w, mint, lightning := newWorld(t), interop.StartMint(t, interop.MintOptions{}), interop.StartLightning(t)
+	w := newWorld(t)
+	revoked := must(new(cargo.Keyring).Static(w.consumer.Network()))
+	must(w.consumer.Network().RotateKey(t.Context()))
+	mint, lightning := interop.StartMint(t, interop.MintOptions{}), interop.StartLightning(t)
 	for n, lnd := range map[*node.Node]*interop.LND{w.consumer: lightning.A, w.gateway: lightning.B} {
 		check(t, n.Ecash().AddMint(t.Context(), mint.URL))
 		check(t, n.Lightning().SetLND(t.Context(), l402.LND{URL: lnd.URL, Macaroon: lnd.Macaroon, Cert: lnd.Cert}))
@@ -97,8 +100,6 @@ func TestBadInputAbortsWithTheReasonAndRefunds(t *testing.T) {
 		t.Error("the tool ran")
 		return nil
 	})
-	revoked := must(new(cargo.Keyring).Static(w.consumer.Network()))
-	must(w.consumer.Network().RotateKey(t.Context()))
 	await(t, "the provider hears of the revocation", func() bool { return w.provider.Network().CheckBinding(revoked.Binding) != nil })
 
 	l := must(link.Dial(t.Context(), nil, link.Place{URL: w.url}, link.RoleSession, w.buyer))
