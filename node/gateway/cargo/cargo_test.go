@@ -15,6 +15,7 @@ import (
 	"github.com/flynn/noise"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/oasisprotocol/curve25519-voi/primitives/x25519"
 
 	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/protocol"
@@ -143,7 +144,7 @@ func FuzzPadding(f *testing.F) {
 
 func BenchmarkExchange(b *testing.B) {
 	private, public := seed(5), PublicKey(seed(6))
-	for name, dh := range map[string]func(_, _ []byte) ([]byte, error){"library": noise.DH25519.DH, "ours": exchange} {
+	for name, dh := range map[string]func(_, _ []byte) ([]byte, error){"library": noise.DH25519.DH, "ours": x25519.X25519} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				must(dh(private[:], public[:]))

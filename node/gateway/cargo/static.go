@@ -1,7 +1,6 @@
 package cargo
 
 import (
-	"bytes"
 	"crypto/rand"
 	"io"
 	"sync/atomic"
@@ -11,7 +10,6 @@ import (
 	"github.com/oasisprotocol/curve25519-voi/primitives/x25519"
 
 	"github.com/souk/souk/node/network"
-	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 )
 
@@ -82,22 +80,13 @@ func (curve) GenerateKeypair(random io.Reader) (noise.DHKey, error) {
 
 func (c curve) DH(private, public []byte) (shared []byte, err error) {
 	if &private[0] != &c.own.private[0] {
-		return exchange(private, public)
+		return x25519.X25519(private, public)
 	}
 	if known, found := c.own.peers.Get(ahp.EncryptKey(public)); found {
 		shared = known.shared
-	} else if shared, err = exchange(private, public); err != nil {
+	} else if shared, err = x25519.X25519(private, public); err != nil {
 		return nil, err
 	}
 	c.shared[ahp.EncryptKey(public)] = shared
 	return shared, nil
-}
-
-func exchange(private, public []byte) ([]byte, error) {
-	var shared, zero [32]byte
-	x25519.ScalarMult(&shared, (*[32]byte)(private), (*[32]byte)(public))
-	if bytes.Equal(shared[:], zero[:]) {
-		return nil, protocol.Malformed.Errorf("an X25519 key is of small order")
-	}
-	return shared[:], nil
 }
