@@ -77,6 +77,7 @@ func TestLoadWithNoFileGivesDefaults(t *testing.T) {
 	c, err := Load(t.TempDir())
 	want := Settings{
 		Receipts: "notable", LogLevel: "info", Policy: "voice", AHPDirect: new(0.5), AHPUnknownGateway: new(0.25), AHPConsensus: new(0.0),
+		GatewayFee: "2%", MaxGatewayFee: "10%", WithdrawAt: "1000",
 	}
 	if err != nil || !reflect.DeepEqual(c.WithDefaults(), want) {
 		t.Fatalf("got %+v, %v", c, err)
