@@ -59,7 +59,7 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	if config.InMemory {
 		n.store, err = store.OpenMemory(nil, store.Options{Log: n.log, FS: config.FS})
 	} else {
-		n.store, err = store.Open(config.Dir, store.Options{Log: n.log, FS: config.FS})
+		n.store, err = store.Open(config.Dir, store.Options{Log: n.log, FS: config.FS, Lean: config.Hub})
 	}
 	if err != nil {
 		return nil, err
