@@ -109,7 +109,7 @@ func (w *passage) closePurse(ctx context.Context, result *Result) {
 	w.purse = nil
 	defer purse.Close()
 	var ending pay.Ending
-	refunded := w.paid && w.last != nil && w.last.Type == link.TypeAbort
+	refunded := w.paid && w.last != nil && w.last.Type == link.TypeAbort && p.handIn(ctx, once.purchase, purse) == nil
 	if result != nil {
 		ending.Receipt = result.Receipt
 	} else if refunded {
@@ -129,6 +129,22 @@ func (w *passage) closePurse(ctx context.Context, result *Result) {
 	if err != nil {
 		p.Log.Info("the cost of a call is not known yet", "gateway", w.gate.Peer, "error", err)
 	}
+}
+
+// handIn shows the gateway a paid invoice whose call was not settled. The proof may never have
+// reached it, and without that it cannot tell whose the money is. It fails if that is to be tried again.
+func (p *Path) handIn(ctx context.Context, b *purchase, purse *pay.Purse) error {
+	h := http.Header{}
+	purse.Present(h)
+	if rail, _ := p.Wallet.ProofIn(h); rail == nil || rail.Name() != ahp.RailL402 {
+		return nil
+	}
+	_, err := p.askGateway(ctx, b.Target.Gateway, &link.Control{Type: link.TypeChange, Header: h, Provider: b.Target.Provider, Nonce: b.Nonce})
+	if pay.IsFinal(err) {
+		p.Log.Warn("a gateway does not take the proof of an invoice that it was paid", "call", b.ID, "error", err)
+		return nil
+	}
+	return err
 }
 
 func changeField(c *link.Control) http.Header {
@@ -206,6 +222,11 @@ func (p *Path) inquireVia(ctx context.Context, b *purchase) error {
 			return err
 		}
 		defer purse.Close()
+		if cost == 0 {
+			if err := p.handIn(ctx, b, purse); err != nil {
+				return err
+			}
+		}
 		if err := purse.End(ctx, costing(b.ID, cost)); err != nil {
 			return err
 		}

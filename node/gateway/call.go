@@ -66,6 +66,10 @@ func (c *call) run() (settlement jsontext.Value, err error) {
 		return nil, err
 	}
 	defer done()
+	if err := c.relayed.take(c.tool.provider.claimant, 1); err != nil {
+		return nil, err
+	}
+	defer c.relayed.give(c.tool.provider.claimant, 1)
 	defer func() { c.hold.Release() }()
 	if repeated, err := c.recall(); err != nil {
 		return nil, err
@@ -146,7 +150,7 @@ func (c *call) relay() (trailer jsontext.Value, err error) {
 		return nil, errProviderLost()
 	}
 	defer c.over.Store(true)
-	due := time.Now().Add(c.timeout())
+	due, spare := time.Now().Add(c.timeout()), c.limits.late
 	c.out.SetDeadline(time.Now().Add(c.patience()))
 	c.in.SetReadDeadline(time.Time{})
 	c.tasks.Go(c.carryRequest)
@@ -165,8 +169,14 @@ func (c *call) relay() (trailer jsontext.Value, err error) {
 		case listening:
 			// A consumer that stalls past the tool's time has hung up. The trailer is
 			// behind the cargo that it did not take, and the provider is still due.
-			c.in.SetWriteDeadline(time.Now().Add(max(time.Until(due), lateCargo)))
-			if listening = pass(c.in, cargo) == nil; !listening {
+			late := time.Now()
+			if late.Before(due) {
+				late = due
+			}
+			c.in.SetWriteDeadline(late.Add(min(spare, lateCargo)))
+			err := pass(c.in, cargo)
+			spare -= max(0, time.Since(late))
+			if listening = err == nil && spare > 0; !listening {
 				c.in.Reset()
 			}
 		}

@@ -305,3 +305,22 @@ func TestEcashInACallGetsChangeOrARefund(t *testing.T) {
 	want(t, "accounts that are not empty", len(totals), 3)
 	want(t, "the provider's share and the fee", [2]protocol.Amount{p.balance(), -totals[pay.Earned]}, [2]protocol.Amount{2940, 60})
 }
+
+func TestAConsumerCannotHoldTheTrailerBackByReadingSlowly(t *testing.T) {
+	w := start(t, func(_ *Config, l *limits) { l.late = 200 * time.Millisecond })
+	p, c := w.provider(fixed, func(b *ahp.RegistrationBody) { b.Tools[0].Timeout = 1 }), w.consumer(10*sat)
+	in, out := c.call(c.terms(p.key)), p.take()
+	go func() { // never so slow that one piece is late
+		for tick := time.Tick(100 * time.Millisecond); ; <-tick {
+			if _, _, err := in.Read(); err != nil {
+				return
+			}
+		}
+	}()
+	out.SetDeadline(time.Now().Add(20 * time.Second))
+	for piece, i := make([]byte, link.MaxCargo), 0; i < 400; i++ {
+		check(t, out.WriteCargo(piece))
+	}
+	want(t, "what the provider hears", out.next().Type, link.TypeCancel)
+	want(t, "the amount", out.bill("10").settled().Amount, "10")
+}

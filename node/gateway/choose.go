@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -38,7 +39,7 @@ func (g *Gateway) choose(e *ahp.Envelope, priced bool) (listing, error) {
 	if len(candidates) == 0 {
 		return listing{}, errNotListed(protocol.Key{}, e.Tool)
 	}
-	return offers[pick(candidates, g.nextTurn(e.Tool)).Provider], nil
+	return offers[pick(candidates, g.nextTurn(e.Consumer, e.Tool)).Provider], nil
 }
 
 // pick keeps newcomers to their turns, whatever their standing or price.
@@ -50,11 +51,16 @@ func pick(candidates []reputation.Candidate, turn int64) reputation.Candidate {
 	return reputation.Choose(candidates, turn)
 }
 
-func (g *Gateway) nextTurn(path string) int64 {
-	name := tool.Fold(ahp.ToolName(path))
+// nextTurn counts each consumer's selections apart, from a random start, so that a newcomer
+// cannot ask until its turn is the next one that somebody else gets.
+func (g *Gateway) nextTurn(consumer protocol.Key, path string) int64 {
+	name := consumer.String() + tool.Fold(ahp.ToolName(path))
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	turn, _ := g.selections.Get(name)
+	turn, found := g.selections.Get(name)
+	if !found {
+		turn = rand.Int64N(reputation.TrialEvery)
+	}
 	g.selections.Add(name, turn+1)
 	return turn + 1
 }

@@ -196,3 +196,34 @@ func TestBadSettings(t *testing.T) {
 	refused(t, (&Settings{URL: protocol.GenerateSigner().Key().String()}).Check(), protocol.Malformed, "URL")
 	check(t, (&Settings{Fee: new(ahp.Fee), URL: "wss://gateway.example"}).Check())
 }
+
+func TestANewcomerCannotTakeTheSelectionsOfOthers(t *testing.T) {
+	w := start(t)
+	proven, newcomer := w.provider(fixed), w.provider(fixed)
+	check(t, w.config.Store.Update(func(tx *store.Tx) error { return pay.Share(tx, proven.key, Established) }))
+	c, friend, q := w.consumer(0), w.consumer(0), link.Control{Tool: ahp.ToolPath("work"), Select: true}
+	for friend.finds(q)[0] != newcomer.key {
+	}
+	got := 0
+	for range 3 {
+		for range reputation.TrialEvery - 1 {
+			friend.finds(q)
+		}
+		if c.finds(q)[0] == newcomer.key {
+			got++
+		}
+	}
+	want(t, "the newcomer had more than its share", got > 1, false)
+}
+
+func TestCallersCannotFillAProvidersLink(t *testing.T) {
+	w := start(t)
+	p := w.provider(tool.Pricing{})
+	callers := []*peer{w.consumer(0), w.consumer(0)}
+	for i := range usualLimits.relayed.each {
+		callers[i%2].call(callers[i%2].terms(p.key))
+		p.take()
+	}
+	refused(t, callers[0].call(callers[0].terms(p.key)).next().Err(), protocol.Limit, "calls under way")
+	check(t, p.register(fixed))
+}

@@ -78,11 +78,11 @@ type Gateway struct {
 	fee    ahp.Fee
 	limits limits
 
-	greeting, addresses, links, sessions, listed, answers tally
+	greeting, addresses, links, sessions, relayed, listed, answers tally
 
 	mu         sync.RWMutex
 	stalls     map[protocol.Key][]*stall // by provider, the newest last
-	selections *lru.Cache[string, int64] // how many there have been, by tool
+	selections *lru.Cache[string, int64] // how many there have been, by consumer and tool
 
 	turns work.Turns // by call id: taken while a call runs
 
@@ -103,6 +103,7 @@ func open(config Config, limits limits) *Gateway {
 	g.config.URL = place.URL
 	g.greeting.quota, g.addresses.quota, g.links.quota = limits.greeting, limits.addresses, limits.links
 	g.sessions.quota, g.listed.quota, g.answers.quota = limits.sessions, limits.listed, limits.answers
+	g.relayed.quota = limits.relayed
 	g.selections, _ = lru.New[string, int64](4096)
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	for _, role := range []link.Role{link.RoleRegister, link.RoleSession} {

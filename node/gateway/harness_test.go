@@ -90,7 +90,7 @@ func startOn(t *testing.T, st *store.Store, adjust ...func(*Config, *limits)) *w
 		w.Close()
 		server.Close()
 		want(t, "held at the end", config.Wallet.Held(), 0)
-		for _, tally := range []*tally{&w.greeting, &w.links, &w.sessions, &w.listed, &w.answers} {
+		for _, tally := range []*tally{&w.greeting, &w.links, &w.sessions, &w.relayed, &w.listed, &w.answers} {
 			want(t, tally.name+" counted at the end", len(tally.used), 0)
 		}
 		config.Wallet.Close()

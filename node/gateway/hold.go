@@ -75,7 +75,7 @@ func (c *call) collect(amount protocol.Amount) error {
 	ctx, cancel := context.WithTimeout(c.ctx, 2*payWithin)
 	defer cancel()
 	rail := wallet.Rails()[i]
-	bill := pay.Bill{Amount: amount, Purpose: "the call " + protocol.Derive("relayed call bill", string(c.id)).String(), Why: pay.Call}
+	bill := billOf(c.id, amount)
 	proof, err := c.demand(ctx, rail, bill)
 	if err != nil {
 		return err
@@ -88,6 +88,10 @@ func (c *call) collect(amount protocol.Amount) error {
 		return protocol.Unavailable.Errorf("the gateway cannot take the payment now, and the call has not run")
 	}
 	return err
+}
+
+func billOf(id ahp.SettlementID, amount protocol.Amount) pay.Bill {
+	return pay.Bill{Amount: amount, Purpose: "the call " + protocol.Derive("relayed call bill", string(id)).String(), Why: pay.Call}
 }
 
 // demand returns the proof with which the consumer meets a bill.

@@ -6,16 +6,18 @@ import (
 	"sync"
 	"time"
 
+	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/protocol"
 )
 
 // limits bound all that others can cause.
 type limits struct {
-	greeting, addresses, links, sessions, listed, answers, voids quota
+	greeting, addresses, links, sessions, relayed, listed, answers, voids quota
 
 	free  int64         // settlements of no amount that are kept: of known consumers, and as many of strangers
 	keeps time.Duration // any settlement
 	grace time.Duration // that a provider has beyond twice its tool's timeout
+	late  time.Duration // that a consumer can keep a provider waiting in all, once the tool's time is up
 	idle  time.Duration // after which a consumer's link with no session is closed
 }
 
@@ -24,10 +26,12 @@ var usualLimits = limits{
 	addresses: quota{"links_per_address", "links", 128, 4096, 4096},
 	links:     quota{"links", "links", 16, 2048, 4096},
 	sessions:  quota{"sessions", "open sessions", 256, 1024, 2048},
-	listed:    quota{"registrations", "bytes of registrations", 4 << 20, 64 << 20, 128 << 20},
-	answers:   quota{"directory_answers", "bytes of directory on their way", 16 << 20, 64 << 20, 128 << 20},
-	voids:     quota{"void_calls", "calls that were given up", 20_000, 1_000_000, 2_000_000},
-	free:      100_000, keeps: Keeps, grace: time.Minute, idle: 10 * time.Minute,
+	// Fewer than a link has sessions, so that its provider can still register and ask.
+	relayed: quota{"calls_per_provider", "calls under way", link.MaxSessions - 32, 2048, 2048},
+	listed:  quota{"registrations", "bytes of registrations", 4 << 20, 64 << 20, 128 << 20},
+	answers: quota{"directory_answers", "bytes of directory on their way", 16 << 20, 64 << 20, 128 << 20},
+	voids:   quota{"void_calls", "calls that were given up", 20_000, 1_000_000, 2_000_000},
+	free:    100_000, keeps: Keeps, grace: time.Minute, late: 30 * time.Second, idle: 10 * time.Minute,
 }
 
 const (

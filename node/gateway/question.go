@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/souk/souk/node/gateway/link"
@@ -30,7 +32,7 @@ func (g *Gateway) answer(p *party, q *link.Control) *link.Control {
 			a.Settlement = s.Bytes()
 		}
 	case link.TypeChange:
-		a.Change, err = g.changeOf(ctx, p, q.Header)
+		a.Change, err = g.changeOf(ctx, p, q)
 	case link.TypeRating:
 		_, err = g.config.Post(ctx, p.Peer, q.Rating)
 	default:
@@ -60,10 +62,12 @@ func (g *Gateway) askWallet(ctx context.Context, p *party, m *pay.Message) (*pay
 }
 
 // changeOf returns the change of the call that a proof came with, once that has ended.
-func (g *Gateway) changeOf(ctx context.Context, p *party, h http.Header) (string, error) {
-	rail, proof := g.proofIn(h)
-	if _, gives := rail.(pay.Changer); !gives {
-		return "", protocol.Malformed.Errorf("the question has no payment of a kind that gives change")
+// A payment that cannot be taken back, and never reached its call, goes on the asker's balance.
+func (g *Gateway) changeOf(ctx context.Context, p *party, q *link.Control) (string, error) {
+	rail, proof := g.proofIn(q.Header)
+	_, gives := rail.(pay.Changer)
+	if rail == nil || !gives && (q.Provider.IsZero() || q.Nonce == "") {
+		return "", protocol.Malformed.Errorf("the question has no payment of a kind that gives change, and no other with its call's provider and nonce")
 	}
 	if err := g.config.Wallet.Ration(p.Peer, p.Known); err != nil {
 		return "", err
@@ -75,7 +79,16 @@ func (g *Gateway) changeOf(ctx context.Context, p *party, h http.Header) (string
 		return "", protocol.Unavailable.Errorf("the call that this paid for is still running")
 	}
 	change, err := ticket.End(ctx)
-	return change.Proof, err
+	if gives || !errors.Is(err, protocol.NotFound) {
+		return change.Proof, err
+	}
+	if ticket, err = g.config.Wallet.Ticket(ctx, rail, proof); err != nil {
+		return "", protocol.Unavailable.Errorf("the call that this paid for is still running")
+	}
+	id := (&ahp.Envelope{Consumer: p.Peer, Provider: q.Provider, Nonce: q.Nonce}).CallID()
+	refusal := ticket.Collect(ctx, billOf(id, 0), p.Peer)
+	_, err = ticket.End(ctx)
+	return "", cmp.Or(refusal, err)
 }
 
 // proofIn reads fields whose names, having come as JSON, may be in any case.

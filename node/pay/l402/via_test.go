@@ -1,15 +1,20 @@
 package l402_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/souk/souk/internal/interop"
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/gateway"
+	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
@@ -60,8 +65,32 @@ func testViaAGateway(t *testing.T, ln *interop.Lightning) {
 	}
 	wantLeft(37 * sat)
 
+	// The invoice is paid, and the link breaks before its proof has arrived.
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if conn, err := link.Upgrade(w, r); err == nil {
+			relay.Gateway().Serve(t.Context(), losesPayments{conn}, link.RoleSession, func(string) bool { return true })
+		}
+	}))
+	t.Cleanup(server.Close)
+	lossy := r
+	lossy.Via = server.URL
+	_, err = consumer.Call(t.Context(), lossy)
+	refused(t, err, protocol.OutcomeUnknown, "paid for and not sent")
+	wantLeft(57 * sat)
+
 	go func() { <-started; provider.Close() }()
 	_, err = consumer.Call(t.Context(), r)
 	refused(t, err, protocol.OutcomeUnknown, "ended the call")
-	wantLeft(57 * sat)
+	wantLeft(77 * sat)
+}
+
+type losesPayments struct{ net.Conn }
+
+func (c losesPayments) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if bytes.Contains(p[:n], []byte(`"type":"payment"`)) {
+		c.Close()
+		return 0, net.ErrClosed
+	}
+	return n, err
 }
