@@ -78,7 +78,8 @@ func (o *outbox) flushLocked() error {
 // A resultSink sends one call's result through an outbox.
 type resultSink struct {
 	*outbox
-	begun bool
+	begun   bool
+	relayed bool
 }
 
 func (s *resultSink) Send(ctx context.Context, piece []byte, h Head) error {
@@ -106,7 +107,9 @@ func (s *resultSink) addSoon(ctx context.Context, add func() error) error {
 	defer s.mu.Unlock()
 	// A write that times out spoils the stream, so leave time for the receipt of a timeout.
 	if deadline, ok := ctx.Deadline(); ok {
-		s.deadline = deadline.Add(lastWords)
+		if s.deadline = deadline.Add(lastWords); s.relayed {
+			s.deadline = s.deadline.Add(gatewayWaits)
+		}
 	}
 	if err := add(); err != nil {
 		return err

@@ -98,6 +98,9 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 	}
 	defer done()
 
+	if err := p.checkReplay(j); err != nil { // first, since a sale that is given up voids its memo
+		return nil, err
+	}
 	m, err := p.recallJob(j)
 	if err != nil {
 		p.Log.Error("cannot read a once-only call's record", "call", j.id, "error", err)
@@ -126,6 +129,9 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 		return nil, err
 	}
 	defer j.tool.freeSlot()
+	if err := j.checkStart(); err != nil {
+		return nil, err
+	}
 	if err := j.collect(ctx); err != nil {
 		return nil, err
 	}

@@ -7,9 +7,17 @@ import (
 
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/store"
 )
 
 // The provider's half of a call that comes through a gateway, which holds the money.
+
+// A gateway refunds a call whose trailer has not come within twice the tool's timeout and a
+// minute, whatever the consumer has had by then. These share out that minute.
+const (
+	gatewayWaits = 30 * time.Second // for a slow consumer, once the tool's time is up
+	lateStart    = 15 * time.Second
+)
 
 // A Relayed is a call that a gateway has passed on. Its envelope's signature has been
 // checked, and its consumer is at the other end of the Tunnel.
@@ -18,6 +26,7 @@ type Relayed struct {
 	Gateway  protocol.Key
 	Fee      ahp.Fee // that the node has accepted there
 	Tunnel   Tunnel
+	Arrived  time.Time // when its session opened
 
 	metered bool             // the gateway needs the usage to check the amount
 	receipt *ahp.ReceiptBody // once it is signed
@@ -116,6 +125,31 @@ func (j *job) priceRelayed(ceiling protocol.Amount) error {
 	}
 	j.ceiling, j.rail = ceiling, e.Rail
 	return nil
+}
+
+// checkStart refuses a paid call that might not end before its gateway gives it up.
+func (j *job) checkStart() error {
+	within := j.tool.Timeout + min(j.tool.Timeout, lateStart)
+	if j.relayed != nil && j.ceiling > 0 && time.Since(j.relayed.Arrived) > within {
+		return protocol.Unavailable.Errorf("a paid call of %q through a gateway must start within %v", j.tool.Name, within)
+	}
+	return nil
+}
+
+// checkReplay refuses to give again a result that is not paid for yet, on terms that hold too little for it.
+func (p *Path) checkReplay(j *job) error {
+	if j.relayed == nil {
+		return nil
+	}
+	open, _, err := store.Load[*sale](p.Store, saleKey(j.gateway(), j.id))
+	if open == nil {
+		return err
+	}
+	receipt, err := ahp.OpenReceipt(open.Row.Receipt)
+	if e := j.envelope; err == nil && (e.Rail == "" || e.Rail == ahp.RailFree || e.MaxCharge() < receipt.Charge()) {
+		return protocol.OutcomeUnknown.Errorf("the call has run for %v sat, which is not settled yet, and its envelope allows less", receipt.Charge())
+	}
+	return err
 }
 
 // gateway returns the one that the order came through, or the zero key.

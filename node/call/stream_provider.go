@@ -98,7 +98,7 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 			return err
 		}
 	}
-	done, err := p.serve(ctx, o, &resultSink{outbox: out})
+	done, err := p.serve(ctx, o, &resultSink{outbox: out, relayed: relayed != nil})
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,8 @@ func (s *stall) takeCalls(l *link.Link) {
 
 func (s *stall) serve(session *link.Session) {
 	defer session.Close()
-	session.SetDeadline(time.Now().Add(greetWithin))
+	arrived := time.Now()
+	session.SetDeadline(arrived.Add(greetWithin))
 	t, err := s.greet(session)
 	if err != nil {
 		s.Log.Debug("a gateway's call is refused", "gateway", s.place, "error", err)
@@ -44,7 +45,7 @@ func (s *stall) serve(session *link.Session) {
 	}
 	session.SetDeadline(time.Time{})
 	l := session.Link()
-	relayed := &call.Relayed{Envelope: t.envelope, Gateway: l.Peer, Fee: l.Hello.Fee, Tunnel: t}
+	relayed := &call.Relayed{Envelope: t.envelope, Gateway: l.Peer, Fee: l.Hello.Fee, Tunnel: t, Arrived: arrived}
 	signed := s.AnswerRelayed(relayed)
 	defer t.limit.Stop()
 	if !signed {
