@@ -32,6 +32,8 @@ type bazaar struct {
 	gateway, provider, consumer *node.Node
 	via                         string
 	understates                 atomic.Bool // the gateway tells consumers of a lower fee than it takes
+	// door, if set, gets each new link of a consumer first, and returns what the gateway is to serve, or nil.
+	door atomic.Pointer[func(net.Conn) net.Conn]
 }
 
 type understating struct{ net.Conn }
@@ -50,6 +52,11 @@ func openBazaar(t *testing.T, webSocket bool, consumer node.Config) *bazaar {
 			if conn, err := link.Upgrade(w, r); err == nil {
 				if b.understates.Load() && r.URL.Path == ahp.SessionPath {
 					conn = understating{conn}
+				}
+				if door := b.door.Load(); door != nil && r.URL.Path == ahp.SessionPath {
+					if conn = (*door)(conn); conn == nil {
+						return
+					}
 				}
 				b.gateway.Gateway().Serve(t.Context(), conn, link.Role(path.Base(r.URL.Path)), func(origin string) bool { return origin == "http://"+r.Host })
 			}

@@ -49,7 +49,6 @@ type Path struct {
 	choices       *choices
 	running       allowance
 	relayedBytes  atomic.Int64 // of large requests that came through gateways
-	payments      paymentRates
 	turns         work.Turns
 	unanswered    work.Bell // rings when a purchase may be open with no call under way
 	surveyed      sync.Once // Reachable has waited for one search
@@ -68,7 +67,7 @@ func Open(config Config) *Path {
 	p.Network.Host().SetStreamHandler(callProtocol, p.acceptPeer)
 	p.tasks.Go(p.sweepMemos)
 
-	p.payments, p.unanswered = newPaymentRates(), work.NewBell()
+	p.unanswered = work.NewBell()
 	p.Network.Host().SetStreamHandler(payProtocol, p.acceptQuestion)
 	p.Wallet.Attach(p.askWallet)
 	p.Wallet.AttachWeb(p.fetchChange)

@@ -93,6 +93,7 @@ func (p *Path) chooseVia(ctx context.Context, e *errand) (to target, err error) 
 			if e.gate, err = p.enterGateway(ctx, e.agent, e.route); err != nil {
 				return target{}, err
 			}
+			e.route.Key = e.gate.Peer // a link that is dialled again must lead to the same gateway
 		}
 		way := &passage{path: p, errand: e, gate: e.gate}
 		to, err = way.choose(ctx)

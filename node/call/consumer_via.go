@@ -50,6 +50,8 @@ func (p *Path) attemptVia(ctx context.Context, e *errand, to target) (_ *Result,
 	switch {
 	case w.paid, w.last != nil && !neverStarted(err):
 		again = false // one payment a call, and a gateway that has given its reason would only repeat it
+	case e.once == nil && !neverStarted(err):
+		again = false // a gateway could list an old registration, in which the tool was still safe to repeat
 	case w.remembered && neverStarted(err): // its key or price may have changed
 		e.passed = e.passed[:passed]
 	}

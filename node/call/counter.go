@@ -7,9 +7,7 @@ import (
 	"slices"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	p2p "github.com/libp2p/go-libp2p/core/network"
-	"golang.org/x/time/rate"
 
 	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/node/network"
@@ -128,7 +126,7 @@ func (p *Path) answerQuestion(ctx context.Context, peer protocol.Key, q *questio
 		return err
 	}
 	if q.Wallet.UsesRail() {
-		if err := p.payments.allow(c); err != nil {
+		if err := p.Wallet.Ration(peer, c.Known); err != nil {
 			return err
 		}
 	}
@@ -138,34 +136,4 @@ func (p *Path) answerQuestion(ctx context.Context, peer protocol.Key, q *questio
 		reply.Wallet = *answered
 	}
 	return err
-}
-
-// Questions that make the node use a mint or a Lightning node: a minute, and at once.
-const (
-	paymentsPerKey      = 120
-	paymentsOfStrangers = 600
-)
-
-type paymentRates struct {
-	byKey     *lru.Cache[protocol.Key, *rate.Limiter]
-	strangers *rate.Limiter
-}
-
-func perMinute(n int) *rate.Limiter { return rate.NewLimiter(rate.Limit(n)/60, n) }
-
-func newPaymentRates() paymentRates {
-	byKey, _ := lru.New[protocol.Key, *rate.Limiter](4096)
-	return paymentRates{byKey, perMinute(paymentsOfStrangers)}
-}
-
-func (r paymentRates) allow(c caller) error {
-	own := perMinute(paymentsPerKey)
-	if before, found, _ := r.byKey.PeekOrAdd(c.Key, own); found {
-		own = before
-	}
-	if !own.Allow() || !c.Known && !r.strangers.Allow() {
-		return protocol.LimitReached("payments", time.Second,
-			"the node takes %d questions about payments a minute from one key, and %d from all strangers", paymentsPerKey, paymentsOfStrangers)
-	}
-	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/tool"
 	"github.com/souk/souk/store"
 )
 
@@ -37,7 +38,9 @@ type purchase struct {
 // setTerms puts the bounds of a call in its envelope, and what it may cost in its target.
 func (p *Path) setTerms(e *errand, to *target, envelope *ahp.Envelope) {
 	e.bound(envelope, e.params, to.Pricing)
-	if to.Gateway != nil && to.Pricing.Per == "" && (e.Body == nil || envelope.MaxIn > 0) {
+	unit := to.Pricing.Unit()
+	bySize := unit == tool.Bytes || unit == tool.Tokens && envelope.MaxOut > 0 // is the charge or the ceiling
+	if to.Gateway != nil && !bySize && (e.Body == nil || envelope.MaxIn > 0) {
 		envelope.MaxIn = cargo.RoundUp(envelope.MaxIn) // or padding would hide nothing
 	}
 	if to.Ceiling == 0 && to.Provider != p.self {

@@ -183,12 +183,21 @@ func (g *Gateway) showDirectory(p *party, s *link.Session, q *link.Control) {
 		return
 	}
 	a, size := &link.Control{Type: link.TypeDirectory}, int64(0)
+	// An answer ends with a whole provider. Only one that alone fills an answer is cut short.
+	whole, last := 0, protocol.Key{}
 	for _, r := range found {
+		if r.Principal.Compare(q.After) <= 0 {
+			continue
+		} else if r.Principal != last {
+			whole, last = len(a.Registrations), r.Principal
+		}
 		if more := int64(len(r.Bytes())) + 1; size+more <= maxDirectory {
 			size, a.Registrations = size+more, append(a.Registrations, r.Bytes())
+		} else if whole > 0 {
+			a.Registrations, a.Partial = a.Registrations[:whole], true
+			break
 		}
 	}
-	a.Partial = len(a.Registrations) < len(found)
 	if err := g.answers.take(p.claimant, size); err != nil {
 		end(s, link.Abort(err))
 		return

@@ -26,10 +26,10 @@ const (
 // has an ID, and its answer the Settlement.
 const (
 	TypeRegister  = "register"  // Registrations, which replace all that the link had
-	TypeDirectory = "directory" // any of Tool, Model, Provider and Select; answered with Registrations
+	TypeDirectory = "directory" // any of Tool, Model, Provider, Select and After; answered with Registrations
 	TypeWallet    = "wallet"    // Wallet; answered with Reply
 	TypeInquiry   = "inquiry"   // Consumer, Provider and Nonce, of which the id derives; answered with State, and any Settlement
-	TypeChange    = "change"    // the Header of a payment; answered with any Change
+	TypeChange    = "change"    // the Header of a payment, and for an invoice its call's Provider and Nonce; answered with any Change
 	TypeRating    = "rating"    // Rating, alone or with its anchor
 )
 
@@ -66,7 +66,9 @@ type Control struct {
 	Tool    string `json:"tool,omitempty"` // an ahp.ToolPath
 	Model   string `json:"model,omitempty"`
 	Select  bool   `json:"select,omitzero"`  // only the provider that the gateway would select
-	Partial bool   `json:"partial,omitzero"` // registrations were left out for size
+	Partial bool   `json:"partial,omitzero"` // there are more providers than fit
+
+	After protocol.Key `json:"after,omitzero"` // only providers with a greater key
 
 	Problem *protocol.Problem `json:"problem,omitzero"`
 }

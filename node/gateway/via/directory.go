@@ -14,6 +14,9 @@ const (
 	maxListed     = 64                  // answers that a link remembers
 	maxListedSize = link.MaxControl / 4 // bytes of one
 	listedFor     = 30 * time.Second    // after which it asks again
+
+	maxPages     = 256       // answers to one query
+	maxDirectory = 128 << 20 // bytes of them
 )
 
 // A Query is a question to a gateway's directory. The zero value asks for all of it.
@@ -41,17 +44,12 @@ func (g *Gate) Offers(ctx context.Context, q Query) (offers []Offer, remembered 
 	if before, found := g.listed.Get(q); found && time.Since(before.at) < listedFor {
 		return before.offers, true, nil
 	}
-	answer, err := g.Ask(ctx, &link.Control{Type: link.TypeDirectory, Tool: q.Tool, Provider: q.Provider, Select: q.Select})
+	registrations, size, err := g.registrations(ctx, q)
 	if err != nil {
 		return nil, false, err
 	}
-	size := 0
-	for _, raw := range answer.Registrations {
-		size += len(raw)
-		r, err := ahp.OpenRegistration(raw)
+	for _, r := range registrations {
 		switch {
-		case err != nil:
-			return nil, false, fmt.Errorf("the directory of the gateway %s is refused: %w", g.Peer.Short(), err)
 		case r.Gateway != g.Peer:
 			return nil, false, protocol.Mismatch.Errorf("the gateway %s lists a registration that %s made with another", g.Peer.Short(), r.Principal.Short())
 		case !q.Provider.IsZero() && r.Principal != q.Provider:
@@ -69,6 +67,34 @@ func (g *Gate) Offers(ctx context.Context, q Query) (offers []Offer, remembered 
 		g.listed.Add(q, listed{offers, time.Now()})
 	}
 	return offers, false, nil
+}
+
+// registrations returns the whole answer to a query, page by page, and its size. Asking for
+// trusted keys by name would be shorter, and tell the gateway whom the node trusts.
+func (g *Gate) registrations(ctx context.Context, q Query) (all []*ahp.Registration, size int, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, link.AskWithin)
+	defer cancel()
+	question := &link.Control{Type: link.TypeDirectory, Tool: q.Tool, Provider: q.Provider, Select: q.Select}
+	for range maxPages {
+		answer, err := g.Ask(ctx, question)
+		if err != nil {
+			return nil, 0, err
+		}
+		for _, raw := range answer.Registrations {
+			r, err := ahp.OpenRegistration(raw)
+			if err != nil {
+				return nil, 0, fmt.Errorf("the directory of the gateway %s is refused: %w", g.Peer.Short(), err)
+			}
+			all, size, question.After = append(all, r), size+len(raw), r.Principal
+		}
+		if !answer.Partial {
+			return all, size, nil
+		} else if size > maxDirectory {
+			break
+		}
+	}
+	return nil, 0, protocol.TooLarge.Errorf("the directory of the gateway %s is longer than %d MiB or %d answers", g.Peer.Short(), maxDirectory>>20, maxPages).
+		WithHint("a call that names its provider, as TOOL@KEY, does not read it")
 }
 
 // Forget has the next questions go to the gateway.

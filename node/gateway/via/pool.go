@@ -172,8 +172,8 @@ func (p *Pool) watch(slot link.Place, g *Gate) {
 func (p *Pool) Ask(ctx context.Context, to link.Place, alias string, question *link.Control) (*link.Control, error) {
 	for retried := false; ; retried = true {
 		g, err := p.Enter(ctx, to, alias)
-		if err != nil {
-			return nil, err
+		if err != nil { // whatever is at its place now has not refused the question in the gateway's name
+			return nil, protocol.Unreachable.Errorf("%v", err)
 		}
 		answer, err := g.Ask(ctx, question)
 		ended := g.IsClosed()
