@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"net"
 	"strings"
 	"testing"
@@ -226,4 +227,16 @@ func TestCallersCannotFillAProvidersLink(t *testing.T) {
 	}
 	refused(t, callers[0].call(callers[0].terms(p.key)).next().Err(), protocol.Limit, "calls under way")
 	check(t, p.register(fixed))
+}
+
+func TestStrangersShareTheRoomForLargeMessages(t *testing.T) {
+	w := start(t)
+	large := &link.Control{Type: link.TypeDirectory, Tool: strings.Repeat("x", 100<<10)}
+	w.fromStrangers.Add(4 * link.MaxControl) // as if on other links
+	refused(t, errorOf(w.dial(link.RoleRegister, protocol.GenerateSigner()).Ask(t.Context(), large)), protocol.Limit, "large messages")
+	w.fromStrangers.Add(-4 * link.MaxControl)
+	if _, err := w.dial(link.RoleRegister, protocol.GenerateSigner()).Ask(t.Context(), large); errors.Is(err, protocol.Limit) {
+		t.Error(err)
+	}
+	want(t, "still counted", w.fromStrangers.Load(), 0)
 }

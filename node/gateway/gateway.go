@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -79,6 +80,8 @@ type Gateway struct {
 	limits limits
 
 	greeting, addresses, links, sessions, relayed, listed, answers tally
+
+	fromStrangers atomic.Int64 // their links' Arriving
 
 	mu         sync.RWMutex
 	stalls     map[protocol.Key][]*stall // by provider, the newest last

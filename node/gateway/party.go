@@ -90,6 +90,9 @@ func (g *Gateway) greet(ctx context.Context, conn net.Conn, from claimant, role 
 		return nil, err
 	}
 	p := &party{Link: l, claimant: claimant{l.Peer.String(), g.knows(l.Peer)}, ctx: ctx}
+	if !g.knows(l.Peer) {
+		l.Arriving = &g.fromStrangers
+	}
 	if err = g.admits(l.Peer); err == nil {
 		err = g.links.take(p.claimant, 1)
 	}

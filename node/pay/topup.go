@@ -89,7 +89,7 @@ func (w *Wallet) railFor(ctx context.Context, offers []ahp.Offer, amount protoco
 			lacks = append(lacks, rail.Name()+": there are "+funds.String()+" sat")
 		}
 	}
-	why := cmp.Or(strings.Join(lacks, "; "), "the provider takes no payment that this node can make")
+	why := cmp.Or(strings.Join(lacks, "; "), "the payee takes no payment that this node can make")
 	return nil, 0, protocol.PaymentRequired.Errorf("%v sat cannot be paid (%s)", amount, why)
 }
 

@@ -50,9 +50,12 @@ type Link struct {
 	Peer  protocol.Key // the other end, which has proved its key
 	Role  Role
 
+	// Arriving counts the bytes of large messages that are on their way in. Links that are given
+	// the same one, before their first session, share its limit.
+	Arriving *atomic.Int64
+
 	mux        *yamux.Session
-	maxControl int          // that this end reads
-	reading    atomic.Int64 // bytes of large messages that are arriving
+	maxControl int // that this end reads
 }
 
 func (l *Link) start(conn net.Conn, dialled bool) (err error) {
@@ -62,7 +65,7 @@ func (l *Link) start(conn net.Conn, dialled bool) (err error) {
 	config.MaxStreamWindowSize, config.MaxMessageSize, config.ReadBufSize = Window, 128<<10, 16<<10
 	// Open keeps to MaxSessions. The slack is for sessions whose end is still on its way.
 	config.AcceptBacklog, config.MaxIncomingStreams = MaxSessions+64, MaxSessions+64
-	l.maxControl = MaxControl
+	l.maxControl, l.Arriving = MaxControl, new(atomic.Int64)
 	begin := yamux.Server
 	switch {
 	case dialled && l.Role == RoleSession:

@@ -49,7 +49,7 @@ type Session struct {
 	head     [headSize]byte
 	headRead int
 	body     []byte
-	claimed  atomic.Int64 // of the link's reading
+	claimed  atomic.Int64 // of the link's Arriving
 
 	writing  sync.Mutex
 	unsent   *[]byte
@@ -110,14 +110,14 @@ func (s *Session) admit() (int, error) {
 		return 0, protocol.Malformed.Errorf("a message is empty, or neither cargo nor control")
 	case size > limit:
 		return 0, errTooLarge(size, limit)
-	case size > MaxCargo && s.claimed.CompareAndSwap(0, int64(size)) && s.link.reading.Add(int64(size)) > 4*MaxControl:
+	case size > MaxCargo && s.claimed.CompareAndSwap(0, int64(size)) && s.link.Arriving.Add(int64(size)) > 4*MaxControl:
 		s.release()
-		return 0, protocol.LimitReached("messages", time.Second, "at most %d MiB of large messages can be arriving on a link", 4*MaxControl>>20)
+		return 0, protocol.LimitReached("messages", time.Second, "at most %d MiB of large messages can be arriving at once", 4*MaxControl>>20)
 	}
 	return size, nil
 }
 
-func (s *Session) release() { s.link.reading.Add(-s.claimed.Swap(0)) }
+func (s *Session) release() { s.link.Arriving.Add(-s.claimed.Swap(0)) }
 
 func errTooLarge(size, limit int) error {
 	return protocol.TooLarge.Errorf("a message of %d bytes is over the limit of %d", size, limit)
