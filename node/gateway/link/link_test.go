@@ -99,7 +99,7 @@ func TestLimits(t *testing.T) {
 	a, b := sessions(t)
 	large := &Control{Type: TypeChange, Change: strings.Repeat("x", MaxQuestion)}
 	go b.Send(large)
-	if c, err := a.ReadControl(); err != nil || c.Change != large.Change || a.link.reading.Load() != 0 {
+	if c, err := a.ReadControl(); err != nil || c.Change != large.Change || a.link.Arriving.Load() != 0 {
 		t.Fatalf("a large answer: %v", err)
 	}
 	go a.Send(large)
