@@ -195,6 +195,25 @@ func (l *Ledger) Rows(f Filter) iter.Seq2[*Row, error] {
 	}
 }
 
+// Newest yields the rows that stand before a place, or all if it is 0, newest first.
+func (l *Ledger) Newest(before int64) iter.Seq2[*Row, error] {
+	in := Range{Prefix: rowPrefix, Reverse: true}
+	if before > 0 {
+		in.Before = Number(before)
+	}
+	return func(yield func(*Row, error) bool) {
+		for item, err := range l.store.Scan(in) {
+			var row *Row
+			if err == nil {
+				row, err = decodeRow(item)
+			}
+			if !yield(row, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
 func decodeRow(item Item) (row *Row, err error) {
 	row = new(Row)
 	if row.Place, err = strconv.ParseInt(item.Name, 10, 64); err != nil {

@@ -23,6 +23,7 @@ type Reader interface {
 type Range struct {
 	Prefix  string
 	From    string // if set, only keys whose Name is this or later
+	Before  string // if set, only keys whose Name is earlier than this
 	Reverse bool
 }
 
@@ -104,7 +105,11 @@ func get(from pebble.Reader, key string) ([]byte, bool, error) {
 
 func scan(from pebble.Reader, r Range, yield func(Item, error) bool) {
 	start := append([]byte(nil), r.Prefix+r.From...) // nil if empty, which is how Pebble takes "no bound"
-	it, err := from.NewIter(&pebble.IterOptions{LowerBound: start, UpperBound: prefixEnd(r.Prefix)})
+	end := prefixEnd(r.Prefix)
+	if r.Before != "" {
+		end = []byte(r.Prefix + max(r.From, r.Before))
+	}
+	it, err := from.NewIter(&pebble.IterOptions{LowerBound: start, UpperBound: end})
 	if err == nil {
 		defer it.Close()
 		first, next := it.First, it.Next

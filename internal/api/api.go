@@ -83,7 +83,7 @@ var Operator = slices.Concat([]Operation{
 	Share, Unshare, Shares,
 	AddAgent, Agents, RemoveAgent,
 	Find, Call, Token,
-	Ledger, Receipt,
+	Ledger, LedgerPage, Spending, Receipt,
 	Rate, Complain, Standing, ExportRatings, ImportRatings,
 	Trust, Untrust, Trusted, Block, Unblock, Blocked,
 }, moneyOps, ecashOps, lightningOps, negotiationOps, taskOps, mailOps, deviceOps, backupOps)
