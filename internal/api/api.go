@@ -43,6 +43,8 @@ type Daemon interface {
 	Moved() error
 	// Carried returns the tools that this start showed to another network than the last.
 	Carried() []string
+	// PageLink returns a one-time link to the operator's page.
+	PageLink() (string, error)
 	// Dir returns the node's folder.
 	Dir() string
 	// Stop makes the program end.
@@ -78,7 +80,7 @@ type None struct{}
 
 // Operator is everything that a node's operator may do.
 var Operator = slices.Concat([]Operation{
-	Status, Doctor, Down, Keys, RotateKey, RevokeKey,
+	Status, Doctor, PageLink, Down, Keys, RotateKey, RevokeKey,
 	Invite, Join, Members, Kick, Connect, Network, Fork, Follow, Leave,
 	Share, Unshare, Shares,
 	AddAgent, Agents, RemoveAgent,

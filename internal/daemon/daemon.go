@@ -48,6 +48,7 @@ type Daemon struct {
 	agentURL, httpURL string
 	pair              *certificate // nil until a server needs it
 	hub               *hubLinks    // nil unless the node is a hub
+	page              pageServer
 
 	stopOnce sync.Once
 	stopping chan struct{}
@@ -146,6 +147,7 @@ func (d *Daemon) Close() (err error) {
 		d.control.Close(ctx)
 		d.log.Info("the node is stopping")
 	}
+	d.page.close(ctx)
 	// A once-only call outlasts its request, so its server may close only after the node.
 	closed := make(chan struct{})
 	go func() {
