@@ -29,8 +29,11 @@ const refreshEvery = 2000;
 const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const main = part("view");
 
-/** The open view. @type {{refresh?: Refresh | void, busy: boolean}} */
-let current = { busy: false };
+/**
+ * The open view, with how many drawings of it are under way or wait, and the last of them.
+ * @type {{refresh?: Refresh | void, pending: number, last: Promise<void>}}
+ */
+let current = { pending: 0, last: Promise.resolve() };
 
 /** @param {unknown} error */
 const cutOff = (error) => error instanceof Problem && (error.type === lost || error.type === lockedOut);
@@ -61,7 +64,7 @@ async function open() {
   // Each view has a root of its own, so one that answers late draws where nobody sees it.
   const root = el("div", { class: "view", "data-view": name, "aria-busy": "true" });
   /** @type {typeof current} */
-  const mine = (current = { busy: true });
+  const mine = (current = { pending: 1, last: Promise.resolve() });
   fill(main, root);
   let trouble;
   try {
@@ -87,25 +90,31 @@ async function open() {
       fill(root, failure(error));
     }
   } finally {
-    mine.busy = false;
+    mine.pending--;
     root.removeAttribute("aria-busy");
     if (mine === current) report(trouble);
   }
 }
 
-async function tick() {
+/** Brings the page up to date, after the refresh that is under way if there is one. */
+export function refresh() {
   const mine = current;
-  if (document.hidden || mine.busy) return;
-  mine.busy = true;
-  let trouble;
-  try {
-    await countApprovals();
-    if (mine === current) await mine.refresh?.();
-  } catch (error) {
-    trouble = error;
-  }
-  mine.busy = false;
-  if (mine === current) report(trouble);
+  mine.pending++;
+  return (mine.last = mine.last.then(async () => {
+    let trouble;
+    try {
+      await countApprovals();
+      if (mine === current) await mine.refresh?.();
+    } catch (error) {
+      trouble = error;
+    }
+    mine.pending--;
+    if (mine === current) report(trouble);
+  }));
+}
+
+function tick() {
+  if (!document.hidden && current.pending === 0) refresh();
 }
 
 addEventListener("hashchange", () => {
@@ -114,7 +123,7 @@ addEventListener("hashchange", () => {
   open();
 });
 // A view that has changed something sends "refresh", so that the rest shows it at once.
-addEventListener("refresh", tick);
+addEventListener("refresh", refresh);
 document.addEventListener("visibilitychange", tick);
 part("skip").addEventListener("click", () => main.focus());
 setInterval(tick, refreshEvery);
