@@ -2,7 +2,7 @@
 // Runs the node's operations.
 
 /** @typedef {{type: string, title?: string, detail?: string, hint?: string, suggestions?: string[]}} ProblemJSON */
-/** @typedef {{response: any, output: string, problem?: Problem}} Answer */
+/** @typedef {{response: any, output: string, truncated?: boolean, problem?: Problem}} Answer */
 
 /** The types of the problems that the page finds itself. */
 export const lost = "lost";
