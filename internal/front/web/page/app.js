@@ -54,9 +54,18 @@ async function countApprovals() {
   part("waiting").hidden = waiting === 0;
 }
 
+/** The parts of the address after its "#", or none if they cannot be read. */
+function address() {
+  try {
+    return (location.hash.replace(/^#\/?/, "") || "network").split("/").filter(Boolean).map(decodeURIComponent);
+  } catch {
+    return [];
+  }
+}
+
 async function open() {
   keepSecret();
-  const [name, ...params] = (location.hash.replace(/^#\/?/, "") || "network").split("/");
+  const [name, ...params] = address();
   const [module, tab] = routes.get(name) ?? [];
   for (const link of document.querySelectorAll(".top nav a")) {
     link.ariaCurrent = link.getAttribute("href") === `#/${tab}` ? "page" : null;
@@ -79,7 +88,7 @@ async function open() {
       throw error;
     })).default;
     if (mine === current) document.title = plain(`${view.title} · Souk`);
-    mine.refresh = await view.open(root, params.filter(Boolean).map(decodeURIComponent));
+    mine.refresh = await view.open(root, params);
     await counted;
   } catch (error) {
     if (cutOff(error)) {

@@ -79,6 +79,7 @@ export function tryTool(root, listing) {
 
   // The second half of a double click must not agree to the price that the first half asked for.
   submit.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
+  /** @type {HTMLDialogElement} */
   const dialog = el("dialog", { class: "card", "aria-labelledby": "trying" },
     el("form", { class: "stack", onsubmit },
       el("header", null,

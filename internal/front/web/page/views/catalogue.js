@@ -15,8 +15,9 @@ import { tryTool } from "../lib/try.js";
 
 const mostShown = 120;
 const typingPause = 250;
-// Words are looked up across the network, which is too much to do at every refresh.
+// A search asks other nodes, so only a plain list from a few peers is made at every refresh.
 const searchEvery = 30_000;
+const fewPeers = 16;
 
 /** @param {Listing} listing */
 function relation({ own, trusted, member }) {
@@ -62,14 +63,15 @@ export default {
     const input = el("input", { type: "search", "aria-label": "Search for tools", placeholder: "Search by what a tool does", maxlength: 200 });
     const tally = el("span", { class: "muted small", role: "status" });
     const note = el("div"), list = el("div", { class: "tools" });
-    let typing = 0, latest = 0, searched = 0;
+    let typing = 0, latest = 0, due = 0;
 
     async function search() {
       const mine = ++latest, query = input.value.trim();
-      searched = Date.now();
+      due = Date.now() + searchEvery;
       /** @type {Found} */
       const found = await op("find", { query });
       if (mine !== latest) return;
+      if (!query && found.peers <= fewPeers) due = 0;
       const { length } = found.tools;
       draw(tally, length, () => (length > mostShown ? `The first ${mostShown} of ${count(length, "tool")}` : count(length, "tool")));
       draw(note, length === 0 && [query, found], (none) => none && nothing(query, found));
@@ -95,6 +97,6 @@ export default {
     const form = el("form", { class: "search", role: "search", onsubmit: (event) => { event.preventDefault(); searchNow(); } }, input, tally);
     root.append(heading("Tools", "What this node and its peers offer. A search asks the whole network."), form, note, list);
     await search();
-    return () => (input.value.trim() === "" || Date.now() - searched > searchEvery) && search();
+    return () => Date.now() >= due && search();
   },
 };
