@@ -86,7 +86,7 @@ func (r *resident) await(what string, arrived func() bool) {
 
 func (r *resident) offer(name, about string, price protocol.Amount, run func(context.Context, []byte) ([]byte, error)) {
 	r.t.Helper()
-	r.must(r.Share(tool.Tool{Name: name, About: about, Result: "text/plain", Pricing: tool.Pricing{Price: price}, Handler: tool.Func(run)}))
+	r.must(r.Share(tool.Tool{Name: name, About: about, Pricing: tool.Pricing{Price: price}, Handler: tool.Func(run)}))
 }
 
 // buy makes a call as an agent, or with "" as the operator. The tool may fail.
