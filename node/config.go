@@ -67,6 +67,8 @@ type Config struct {
 
 	// Log gets the node's messages. With none they are dropped.
 	Log *slog.Logger
+	// Watch is told of each call that the node has served or made, and must not block.
+	Watch func(call.Ended)
 
 	// Prepare runs just before the node meets the network. Tools that it shares
 	// are there for the very first caller.

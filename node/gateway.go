@@ -21,7 +21,7 @@ func (s *stay) openGateway(n *Node) {
 	feed := n.Feed(policy)
 	s.gateway = gateway.Open(gateway.Config{
 		Settings: *n.config.Gateway, Store: n.store, Network: s.network, Reputation: s.reputation, Wallet: n.wallet, Log: n.log,
-		Post: feed.Post,
+		Post: feed.Post, Drain: &n.traffic.Drain,
 		Standing: func(provider protocol.Key) (reputation.Verdict, protocol.Amount) {
 			verdict, rated, _ := feed.current(s).judge(provider)
 			return verdict, rated

@@ -43,6 +43,7 @@ type Node struct {
 	wallet    *pay.Wallet
 	ecash     *cashu.Wallet
 	lightning *l402.Rail
+	traffic   call.Traffic
 
 	moving sync.RWMutex // held while the node moves or closes, and for reading while the shelf changes
 	config Config
@@ -56,6 +57,7 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n := &Node{config: config, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler))}
+	n.traffic.Watch = config.Watch
 	if config.InMemory {
 		n.store, err = store.OpenMemory(nil, store.Options{Log: n.log, FS: config.FS})
 	} else {

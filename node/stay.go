@@ -108,6 +108,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 	s.path = call.Open(call.Config{
 		Store: n.store, Network: s.network, Discovery: s.discovery, Reputation: s.reputation,
 		Shelf: s.shelf, Wallet: n.wallet, Deals: n.deals, Receipts: n.config.Receipts, Gateways: n.config.namedGateways(), Log: n.log,
+		Traffic: &n.traffic,
 	})
 	s.parts = append(s.parts, s.shelf, s.discovery, s.path)
 	if err := s.openStalls(n); err != nil {

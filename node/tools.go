@@ -87,7 +87,7 @@ func (n *Node) call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 	if err := n.resolve(&r); err != nil {
 		return nil, err
 	}
-	return n.stay.Load().path.Call(ctx, agent, r)
+	return n.traffic.Make(func() (*Result, error) { return n.stay.Load().path.Call(ctx, agent, r) })
 }
 
 // resolve moves the KEY of a NAME@KEY to the request's Provider, and spells out a key in its Via.

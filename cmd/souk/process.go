@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/souk/souk/internal/api"
+	"github.com/souk/souk/internal/daemon"
 	"github.com/souk/souk/internal/front/control"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/store"
@@ -79,7 +79,7 @@ func (c *cli) spawn(ctx context.Context, args []string) (status api.NodeStatus, 
 		return status, err
 	}
 	// What the node cannot log, such as a crash, goes here.
-	crashes, err := os.OpenFile(filepath.Join(c.dir, "souk.err"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	crashes, err := os.OpenFile(daemon.CrashPath(c.dir), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return status, err
 	}
@@ -124,15 +124,22 @@ func (c *cli) noteCarried(status api.NodeStatus) {
 	}
 }
 
-// stopNode returns when the node has let go of its folder.
-func (c *cli) stopNode(ctx context.Context) error {
+// stopNode returns when the node has finished its calls and let go of its folder.
+func (c *cli) stopNode(ctx context.Context) error { return c.stopAs(ctx, api.DownRequest{}) }
+
+func (c *cli) stopAs(ctx context.Context, how api.DownRequest) error {
 	c.progress.say("stopping the node")
 	defer c.progress.stop()
 	// The node may be gone before its answer arrives.
-	if _, err := control.Do(ctx, c.dir, api.Down, api.None{}); err != nil && !errors.Is(err, protocol.OutcomeUnknown) {
+	stopping, err := control.Do(ctx, c.dir, api.Down, how)
+	if err != nil && !errors.Is(err, protocol.OutcomeUnknown) {
 		return err
 	}
-	for deadline := time.Now().Add(patience); store.IsOpen(c.dir); time.Sleep(lookEvery) {
+	within := time.Duration(stopping.Within * float64(time.Second))
+	if stopping.Busy && within > 0 {
+		c.note("Letting its calls finish, for up to %v; `souk down --now` cuts them short.", within)
+	}
+	for deadline := time.Now().Add(within + patience); store.IsOpen(c.dir); time.Sleep(lookEvery) {
 		if ctx.Err() != nil || time.Now().After(deadline) {
 			return protocol.Timeout.Errorf("the node has not stopped yet").WithHint("`souk logs` may say what it waits for")
 		}

@@ -92,7 +92,7 @@ func stopNodesUnder(root string) (failures error) {
 		defer cancel()
 		c := cli{dir: filepath.Dir(path)}
 		if status, err := control.Do(ctx, c.dir, api.Status, api.None{}); err == nil {
-			if err := c.stopNode(ctx); err != nil {
+			if err := c.stopAs(ctx, api.DownRequest{Now: true}); err != nil {
 				process, _ := os.FindProcess(status.PID)
 				failures = errors.Join(failures, fmt.Errorf("stop %s: %w", c.dir, err), process.Kill())
 			}

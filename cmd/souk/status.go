@@ -46,6 +46,9 @@ func (c *cli) showStatus(s api.NodeStatus) error {
 		if s.HTTPURL != "" {
 			sheet.add("HTTP at", s.HTTPURL)
 		}
+		if s.MetricsURL != "" {
+			sheet.add("Metrics at", s.MetricsURL+"/metrics")
+		}
 		if s.Gateway != nil {
 			sheet.add("Gateway", "for a fee of "+s.Gateway.Fee.String())
 		}

@@ -8,11 +8,13 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +48,7 @@ var upFlags = []upFlag{
 	{"hub-clear", "hub_clear", "serve devices on the LAN with no TLS: signed, but readable by all"},
 	{"mqtt", "mqtt", "serve devices through the MQTT broker at this `URL`; - reads it from standard input"},
 	{"mqtt-ca", "mqtt_ca", "with --mqtt: the broker's CA, a PEM `file`"},
+	{"metrics", "metrics", "serve /metrics and /healthz on this `host:port`, or off (default 127.0.0.1:7689)"},
 }
 
 // needsHub reports whether a setting means something only on a hub.
@@ -104,7 +107,7 @@ With --detach, a node that is running with other settings is restarted.`,
 		}
 	}
 	command.Flags().BoolVarP(&detach, "detach", "d", false, "run in the background, and return when the node is ready")
-	command.Flags().BoolVar(&background, "background", false, "be the process that --detach starts")
+	command.Flags().BoolVar(&background, "background", false, "be the process that --detach or a service starts")
 	command.Flags().MarkHidden("background")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -126,6 +129,9 @@ With --detach, a node that is running with other settings is restarted.`,
 			return nil
 		}
 		if background {
+			if err := daemon.TrimCrashes(c.dir); err != nil {
+				c.note("souk: %v", err)
+			}
 			return c.serve(ctx, adjust, nil)
 		}
 		running, same, err := c.runsWith(ctx, adjust)
@@ -159,6 +165,7 @@ With --detach, a node that is running with other settings is restarted.`,
 			}
 		}
 		if err == nil {
+			c.noteOutsideService()
 			return c.showStatus(status)
 		}
 		if running != nil {
@@ -198,6 +205,7 @@ func (c *cli) serve(ctx context.Context, adjust func(*config.Settings) error, co
 	} else if err != nil {
 		return err
 	}
+	defer hurryOnSecondSignal(d)()
 	status, err := control.Do(ctx, c.dir, api.Status, api.None{})
 	if err == nil {
 		// Most of a hub's heap is its idle devices, and the default would let garbage double that.
@@ -214,17 +222,39 @@ func (c *cli) serve(ctx context.Context, adjust func(*config.Settings) error, co
 		case <-ctx.Done():
 		case <-d.Stopping():
 		}
+		d.Drain()
 	}
 	return errors.Join(err, d.Close())
 }
 
+// hurryOnSecondSignal has the node then stop without waiting for its calls, but still end
+// its tools and close its files. A third signal ends the program where it stands.
+func hurryOnSecondSignal(d *daemon.Daemon) (stop func()) {
+	signals, done := make(chan os.Signal, 2), make(chan struct{})
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		defer signal.Stop(signals)
+		for range 2 {
+			select {
+			case <-signals:
+			case <-done:
+				return
+			}
+		}
+		d.Stop(true)
+	}()
+	return func() { close(done) }
+}
+
 func (c *cli) down() *cobra.Command {
-	return &cobra.Command{
-		Use:   "down",
+	var how api.DownRequest
+	command := &cobra.Command{
+		Use:   "down [--now]",
 		Short: "Stop the node",
+		Long:  "Stop the node. It refuses new calls, and gives those under way stop_timeout (30s) to finish.",
 		Args:  takes(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
-			err := c.stopNode(command.Context())
+			err := c.stopAs(command.Context(), how)
 			if err != nil && !errors.Is(err, control.ErrNoNode) {
 				return err
 			}
@@ -237,4 +267,6 @@ func (c *cli) down() *cobra.Command {
 			})
 		},
 	}
+	command.Flags().BoolVar(&how.Now, "now", false, "cut the calls under way short")
+	return command
 }

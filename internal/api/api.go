@@ -7,6 +7,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/souk/souk/internal/config"
 	"github.com/souk/souk/internal/doctor"
@@ -47,8 +48,10 @@ type Daemon interface {
 	PageLink() (string, error)
 	// Dir returns the node's folder.
 	Dir() string
-	// Stop makes the program end.
-	Stop()
+	// MetricsURL returns where the metrics and the health check are, unless they are off.
+	MetricsURL() string
+	// Stop makes the program end: now, or when its calls have, which it gives so long.
+	Stop(now bool) (within time.Duration)
 }
 
 // An Op is an operation. It may return a response together with an error.

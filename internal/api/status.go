@@ -26,6 +26,8 @@ type NodeStatus struct {
 	AgentURL string `json:"agent_url"`
 	HTTPURL  string `json:"http_url"` // empty while the node runs no AHP server
 
+	MetricsURL string `json:"metrics_url"` // has /metrics and /healthz; empty if they are off
+
 	Hub *doctor.Hub `json:"hub,omitzero"` // nil unless the node is one
 
 	Gateway       *GatewayStatus `json:"gateway,omitzero"`        // nil unless the node is one
@@ -75,6 +77,10 @@ var Status = Op[None, NodeStatus]{"status", func(_ context.Context, s *Session, 
 		Place: s.place(), Addrs: net.DialAddrs(), Tools: s.countTools(), Carried: s.Daemon.Carried(), Config: c.Digest(),
 	}
 	status.AgentURL, status.HTTPURL = s.Daemon.URLs()
+	status.MetricsURL = s.Daemon.MetricsURL()
+	if s.Node.Draining() {
+		status.Troubles = append(status.Troubles, "the node is stopping, and takes no new calls")
+	}
 	for _, peer := range net.Peers() {
 		status.Peers = append(status.Peers, s.peer(peer))
 	}
@@ -101,10 +107,21 @@ var Status = Op[None, NodeStatus]{"status", func(_ context.Context, s *Session, 
 	return status, nil
 }}
 
+// A DownRequest says whether to cut the calls under way short.
+type DownRequest struct {
+	Now bool `json:"now,omitzero"`
+}
+
+// A Stopping says what a node waits for before it stops.
+type Stopping struct {
+	Busy   bool    `json:"busy"`   // it has calls under way
+	Within float64 `json:"within"` // the seconds that it gives them
+}
+
 // Down makes the node stop.
-var Down = Op[None, None]{"down", func(_ context.Context, s *Session, _ None) (None, error) {
-	s.Daemon.Stop()
-	return None{}, nil
+var Down = Op[DownRequest, Stopping]{"down", func(_ context.Context, s *Session, r DownRequest) (Stopping, error) {
+	served, made := s.Node.Running()
+	return Stopping{Busy: served+made > 0, Within: s.Daemon.Stop(r.Now).Seconds()}, nil
 }}
 
 // Keys lists the keys that the node knows of.

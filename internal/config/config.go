@@ -38,6 +38,9 @@ type Settings struct {
 	Receipts string   `toml:"receipts" json:"receipts"`
 	LogLevel string   `toml:"log_level" json:"log_level"`
 
+	Metrics     string `toml:"metrics" json:"metrics"`
+	StopTimeout string `toml:"stop_timeout" json:"stop_timeout"`
+
 	AgentAddr string `toml:"agent_addr" json:"agent_addr"`
 	HTTP      string `toml:"http" json:"http"`
 	TLSCert   string `toml:"tls_cert" json:"tls_cert"`
@@ -80,6 +83,7 @@ func (s Settings) WithDefaults() Settings {
 	s.GatewayFee = cmp.Or(s.GatewayFee, Percent(gateway.DefaultFee.String()))
 	s.MaxGatewayFee = cmp.Or(s.MaxGatewayFee, Percent(stall.DefaultMaxFee.String()))
 	s.WithdrawAt = cmp.Or(s.WithdrawAt, Sat(stall.DefaultWithdrawAt.String()))
+	s.StopTimeout = cmp.Or(s.StopTimeout, defaultStopTimeout)
 	p := s.AHPPolicy()
 	s.AHPDirect, s.AHPUnknownGateway, s.AHPConsensus = &p.Direct, &p.UnknownGateway, &p.Consensus
 	return s
@@ -92,7 +96,7 @@ func (s Settings) Check() error { return cmp.Or(s.checkEach(), s.checkTLS(), s.c
 func (s Settings) checkEach() error {
 	_, err := s.Level()
 	_, badBroker := s.Broker()
-	return cmp.Or(err, badBroker, s.setGateways(new(node.Config)), s.checkReputation(), s.checkAddrs(), s.Node(".").Check())
+	return cmp.Or(err, badBroker, s.setGateways(new(node.Config)), s.checkReputation(), s.checkAddrs(), s.checkService(), s.Node(".").Check())
 }
 
 // Node returns settings that have passed Check as the library takes them.

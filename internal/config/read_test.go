@@ -77,7 +77,7 @@ func TestLoadWithNoFileGivesDefaults(t *testing.T) {
 	c, err := Load(t.TempDir())
 	want := Settings{
 		Receipts: "notable", LogLevel: "info", Policy: "voice", AHPDirect: new(0.5), AHPUnknownGateway: new(0.25), AHPConsensus: new(0.0),
-		GatewayFee: "2%", MaxGatewayFee: "10%", WithdrawAt: "1000",
+		GatewayFee: "2%", MaxGatewayFee: "10%", WithdrawAt: "1000", StopTimeout: "30s",
 	}
 	if err != nil || !reflect.DeepEqual(c.WithDefaults(), want) {
 		t.Fatalf("got %+v, %v", c, err)
@@ -112,6 +112,9 @@ func TestLoadNamesTheLineAndTheCause(t *testing.T) {
 		{tool + "public = false\nPublic = true", "line 5:", ""},
 		{"name = 'a'\nlisten = ['nowhere']", `line 2: "nowhere" is not a multiaddr`, "/ip4/"},
 		{"\nlog_level = 'loud'", "line 2: log_level is", ""},
+		{"\nstop_timeout = '11m'", "line 2: stop_timeout is from 0s to 10m", ""},
+		{"\nstop_timeout = '30'", "line 2: stop_timeout is from 0s to 10m", ""},
+		{"\nmetrics = '7689'", "line 2: metrics is a host and a port", ""},
 		{"\npolicy = 'stars'", `line 2: the policy is voice or ahp, not "stars"`, ""},
 		{"\nahp_direct = 1.5", "line 2: a discount is", ""},
 		{"\nahp_unknown_gateway = nan", "line 2: a discount is", ""},

@@ -19,6 +19,7 @@ import (
 	"github.com/souk/souk/internal/config"
 	"github.com/souk/souk/internal/front/agent"
 	"github.com/souk/souk/internal/front/control"
+	"github.com/souk/souk/internal/front/metrics"
 	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/node"
 )
@@ -46,12 +47,15 @@ type Daemon struct {
 	agents            *agent.Front
 	servers           []*serve.Server
 	agentURL, httpURL string
+	metricsURL        string
 	pair              *certificate // nil until a server needs it
 	hub               *hubLinks    // nil unless the node is a hub
 	page              pageServer
 
 	stopOnce sync.Once
 	stopping chan struct{}
+	patient  context.Context // ends when the stop is not to wait for calls
+	hurry    context.CancelFunc
 
 	sharing sync.Mutex // held while a tool is shared or unshared, and guards network
 	network string     // the id of the one that the settings and tools are in line with
@@ -66,6 +70,7 @@ type Daemon struct {
 // Start returns when the node is ready. ctx bounds the start only.
 func Start(ctx context.Context, options Options) (_ *Daemon, err error) {
 	d := &Daemon{dir: options.Dir, stopping: make(chan struct{}), unserved: map[string]error{}, sets: map[string]*set{}}
+	d.patient, d.hurry = context.WithCancel(context.Background())
 	if d.config, err = config.Load(d.dir); err != nil {
 		return nil, err
 	}
@@ -84,6 +89,8 @@ func Start(ctx context.Context, options Options) (_ *Daemon, err error) {
 
 	settings := d.config.Node(d.dir)
 	settings.Log = d.log
+	counts := metrics.New()
+	settings.Watch = counts.Count
 	// The tools are on the shelf before the first caller can come to look.
 	settings.Prepare = func(n *node.Node) error {
 		d.node = n
@@ -93,7 +100,7 @@ func Start(ctx context.Context, options Options) (_ *Daemon, err error) {
 	if d.node, err = node.Open(ctx, settings); err != nil {
 		return nil, d.explain(err)
 	}
-	if err := errors.Join(d.serveAgents(), d.serveAHP(), d.serveHub(ctx)); err != nil {
+	if err := errors.Join(d.serveAgents(), d.serveAHP(), d.serveHub(ctx), d.serveMetrics(counts)); err != nil {
 		return nil, err
 	}
 	if err := config.EditSettings(d.dir, options.Adjust); err != nil {
@@ -132,12 +139,6 @@ func (d *Daemon) Config() (config.Config, map[string]error) {
 
 // Dir implements api.Daemon.
 func (d *Daemon) Dir() string { return d.dir }
-
-// Stop implements api.Daemon.
-func (d *Daemon) Stop() { d.stopOnce.Do(func() { close(d.stopping) }) }
-
-// Stopping returns a channel that Stop closes. The program should then call Close.
-func (d *Daemon) Stopping() <-chan struct{} { return d.stopping }
 
 // Close ends the calls under way and releases the folder.
 func (d *Daemon) Close() (err error) {

@@ -36,6 +36,7 @@ type Config struct {
 	Receipts   Publishing
 	Gateways   []link.Place // that the operator named, and agents may call through
 	Log        *slog.Logger
+	Traffic    *Traffic
 }
 
 // A Path makes calls and serves them. It is safe for concurrent use.

@@ -40,7 +40,8 @@ type job struct {
 //
 // An error means that nothing was signed. If the tool may have done anything by
 // then, its kind is none of those that neverStarted knows.
-func (p *Path) serve(ctx context.Context, o *order, result Sink) (*Outcome, error) {
+func (p *Path) serve(ctx context.Context, o *order, result Sink) (done *Outcome, err error) {
+	defer p.Traffic.serving(&done, &err)()
 	j, err := p.admit(o, result)
 	if err != nil {
 		return nil, err
@@ -104,6 +105,9 @@ func errNoLedger() error { return protocol.Unavailable.Errorf("the provider cann
 
 // accept sees whether the call can run, and at what price.
 func (p *Path) accept(j *job) error {
+	if p.turnsAway(j) {
+		return errClosing()
+	}
 	if err := j.match(); err != nil {
 		return err
 	}

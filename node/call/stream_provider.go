@@ -98,6 +98,7 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 			return err
 		}
 	}
+	defer p.Traffic.Hold()() // until the answer is sent
 	done, err := p.serve(ctx, o, &resultSink{outbox: out, relayed: relayed != nil})
 	if err != nil {
 		return err

@@ -38,6 +38,7 @@ type call struct {
 
 // call runs a call, and ends it with a settlement or an abort for each party.
 func (g *Gateway) call(consumer *party, s *link.Session, envelope jsontext.Value) {
+	defer g.config.Drain.Hold()()
 	c := &call{Gateway: g, consumer: consumer, in: s, envelope: envelope}
 	settlement, err := c.run()
 	last := &link.Control{Type: link.TypeSettlement, Settlement: settlement}
@@ -99,6 +100,8 @@ func (c *call) admit() error {
 		return protocol.Malformed.Errorf("a deal does not apply to a call through a gateway")
 	case c.config.Store.Err() != nil:
 		return errNoLedger()
+	case c.config.Drain.Begun():
+		return protocol.Unavailable.Errorf("the gateway is stopping")
 	}
 	if err := c.serves(e.Consumer); err != nil {
 		return err

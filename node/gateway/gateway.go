@@ -64,6 +64,7 @@ type Config struct {
 	Reputation *reputation.Book
 	Wallet     *pay.Wallet
 	Log        *slog.Logger
+	Drain      *work.Drain // may be nil
 
 	// Standing judges a provider by published ratings alone (AHP 9.5), and says how much
 	// was settled in the calls that those are of.

@@ -172,6 +172,8 @@ func (h *host) run(j *job, refused time.Duration) (pause error) {
 	case h.ctx.Err() != nil || h.store.Err() != nil:
 		return nil // the next start sees to it
 	case started:
+	case h.path.Traffic.Begun():
+		pause = errClosing() // it stays queued, for the next start
 	case errors.Is(err, protocol.Limit), errors.Is(err, protocol.Unavailable) && shared.Down != nil:
 		pause = err
 	case (errors.Is(err, protocol.Unavailable) || !found) && refused < grace:

@@ -1,0 +1,49 @@
+package work
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// A Drain counts the work that a clean stop waits for. The zero value is ready, and
+// a nil one never begins.
+type Drain struct {
+	begun atomic.Bool
+
+	mu    sync.Mutex
+	held  int
+	empty Signal
+}
+
+// Hold counts some work until release is called. Work that is refused once the
+// drain has begun must hold first and ask Begun after, or it could slip between.
+func (d *Drain) Hold() (release func()) {
+	if d == nil {
+		return func() {}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.held++
+	return d.release
+}
+
+func (d *Drain) release() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.held--; d.held == 0 {
+		d.empty.Fire()
+	}
+}
+
+// Begun reports whether Begin has been called.
+func (d *Drain) Begun() bool { return d != nil && d.begun.Load() }
+
+// Begin returns a channel that is closed when no work is held, or nil if none is now.
+func (d *Drain) Begin() (empty <-chan struct{}) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.begun.Store(true); d.held == 0 {
+		return nil
+	}
+	return d.empty.Next()
+}
