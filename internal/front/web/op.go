@@ -23,11 +23,11 @@ const secretHeader = "Souk-Secret"
 // allowed is what the page may ask. None of it shows a secret, shares a tool, changes a
 // budget or opens the wallet.
 var allowed = []api.Operation{
-	api.Status, api.Network, api.Members, api.Agents,
+	api.Status, api.Network, api.Members,
 	api.Find, api.Quote, api.Call,
 	api.LedgerPage, api.Spending, api.Receipt,
-	api.Standing, api.Trusted, api.Blocked, api.Rate,
-	api.Negotiations, api.NegotiationLog, api.Deals,
+	api.Standing, api.Trusted,
+	api.Negotiations, api.NegotiationLog,
 	api.Approvals, api.Approve, api.Deny,
 }
 
