@@ -161,3 +161,23 @@ func TestARowKeepsItsReceiptVerifiable(t *testing.T) {
 		}
 	}
 }
+
+func TestNewestGoesBackFromAPlace(t *testing.T) {
+	s, err := OpenMemory(nil, Options{})
+	check(t, err)
+	defer s.Close()
+	a, b, c := newRow("a"), newRow("b"), newRow("c")
+	for _, row := range []*Row{a, b, c} {
+		add(t, s, row)
+	}
+	for before, want := range map[int64]string{0: "cba", math.MaxInt64: "cba", c.Place: "ba", b.Place: "a", a.Place: "", 1: ""} {
+		got := ""
+		for row, err := range s.Ledger().Newest(before) {
+			check(t, err)
+			got += string(row.ID)
+		}
+		if got != want {
+			t.Errorf("before %d: got %q, want %q", before, got, want)
+		}
+	}
+}

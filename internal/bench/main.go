@@ -27,6 +27,7 @@ var suites = map[string]func(*lab) []row{
 	"idle":      idleSuite,
 	"money":     moneySuite,
 	"negotiate": negotiateSuite,
+	"page":      pageSuite,
 	"standing":  standingSuite,
 	"tasks":     tasksSuite,
 }

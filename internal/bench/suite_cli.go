@@ -24,15 +24,7 @@ func cliSuite(l *lab) (rows []row) {
 
 	// The baseline is the least that any command costs.
 	timed := func(args ...string) func() float64 {
-		return func() float64 {
-			var took []float64
-			for range 20 {
-				began := time.Now()
-				consumer.run(args...)
-				took = append(took, time.Since(began).Seconds()*1000)
-			}
-			return median(took)
-		}
+		return medianMillis(20, func() { consumer.run(args...) })
 	}
 	for _, args := range [][]string{
 		{"call", "cat", "--data", string(randomText(200))},
