@@ -20,7 +20,7 @@ const spans = /** @type {const} */ ({
   hour: { series: "steps", limit: "per_hour", step: 5, unit: "min", each: "in 5 min" },
 });
 
-const usualAgents = 5;
+const usualAgents = 6;
 const columns = ["Time", "Tool", "Call", "With", { title: "Amount", class: "num" }];
 
 /** @param {Spender} s */
@@ -29,7 +29,7 @@ const hasBudget = (s) => s.per_hour != null || s.per_day != null || s.total != n
 /**
  * A bar for each period, and a line where the budget would be if it were spread evenly.
  * @param {Spender} s
- * @param {keyof spans} name
+ * @param {keyof typeof spans} name
  */
 function chart(s, name) {
   const span = spans[name];
@@ -44,7 +44,7 @@ function chart(s, name) {
   return el("figure", { class: "chart" },
     el("div", { class: "inline spread" },
       el("span", null, peak > 0 ? `Peak ${sat(peak)}` : `Nothing in the last ${name}`),
-      pace > 0 && el("span", { class: "pace" }, `Budget ${sat(Number(pace.toPrecision(3)))} ${span.each}`)),
+      pace > 0 && el("span", { class: "pace" }, `Even pace ${sat(Number(pace.toPrecision(3)))} ${span.each}`)),
     svg("svg", { role: "img", "aria-label": `Spent in the last ${name}: ${spent.join(", ") || "nothing"}` },
       amounts.map((amount, i) => {
         const tall = Math.max(height(amount), amount > 0 ? 5 : 2);
@@ -73,7 +73,7 @@ function meter(label, spent, pending, limit) {
 
 /**
  * @param {Spender} s
- * @param {keyof spans} span
+ * @param {keyof typeof spans} span
  */
 function spender(s, span) {
   const { hour, day, total, pending } = s.charged;
@@ -105,18 +105,18 @@ function spending() {
 
   function show() {
     draw(totals, all.node, (node) => [
-      stat("Spent in the last hour", sat(node.charged.hour)),
-      stat("In the last day", sat(node.charged.day)),
-      stat("In all", sat(node.charged.total)),
-      stat("The next call may cost", sat(node.allows)),
+      stat("Spent, last hour", sat(node.charged.hour)),
+      stat("Spent, last day", sat(node.charged.day)),
+      stat("Spent in all", sat(node.charged.total)),
+      stat("Next call, at most", sat(node.allows)),
     ]);
     const agents = [...all.agents].sort((a, b) => Number(b.charged.day) - Number(a.charged.day));
     const shown = [all.node, ...(everyAgent ? agents : agents.slice(0, usualAgents))];
-    drawList(charts, shown.map((s) => ({ s, span: /** @type {keyof spans} */ (span.value) })), ({ s }) => s.agent ?? "", ({ s, span }) => spender(s, span));
+    drawList(charts, shown.map((s) => ({ s, span: /** @type {keyof typeof spans} */ (span.value) })), ({ s }) => s.agent ?? "", ({ s, span }) => spender(s, span));
     more.hidden = agents.length <= usualAgents;
     draw(more, everyAgent ? "Show those that spent most" : `Show all ${count(agents.length, "agent")}`, (words) => words);
     draw(note, agents.length === 0, (none) => [
-      "Budgets count only the time that the node has run. ", none && prose("To give an agent a budget of its own, start with `souk agent add NAME`.")]);
+      "A dashed line is the budget, spread evenly. Budgets count only the time that the node has run. ", none && prose("To give an agent a budget of its own, start with `souk agent add NAME`.")]);
   }
 
   return {
@@ -136,7 +136,7 @@ function line(l) {
     el("time", { class: "muted", datetime: l.time }, when(l.time)),
     el("span", { class: "inline" },
       el("a", { href: `#/receipt/${encodeURIComponent(l.id)}` }, l.tool),
-      l.error && badge(`failed: ${l.error}`, "bad"),
+      l.error && badge(l.error.replaceAll("-", " "), "bad"),
       l.inputs > 0 && badge(`rests on ${l.inputs}`)),
     served ? "Served" : `Made by ${l.agent || "you"}`,
     l.with ? who(l.with) : el("span", { class: "muted" }, "anonymous"),

@@ -26,7 +26,7 @@ const askEvery = 30_000;
 
 /** @type {Record<string, string>} */
 const verbs = {
-  session_open: "opened the negotiation", envelope: "declared a mandate", offer: "offered", counter_offer: "countered",
+  session_open: "opened, with a mandate", envelope: "declared a mandate", offer: "offered", counter_offer: "countered",
   message: "said", decline: "declined", session_close: "closed the negotiation",
 };
 
@@ -126,20 +126,28 @@ function offer(o, before) {
 const quote = (text) => text && el("p", { class: "words", dir: "auto" }, text);
 
 /**
+ * @param {{party: string, agent: {name: string}, offer_authority: string, may_discuss: string[], may_disclose: string[],
+ *   will_not_disclose?: string[], human_contact?: string}} m
+ */
+function mandate(m) {
+  return el("details", null,
+    el("summary", null, "The agent ", authorities[m.offer_authority]),
+    facts([
+      ["For", m.party], ["AI agent", m.agent.name], ["May discuss", m.may_discuss.join("; ")], ["May disclose", m.may_disclose.join("; ")],
+      ["Will not disclose", m.will_not_disclose?.join("; ")], ["Contact", m.human_contact],
+    ]));
+}
+
+/**
  * @param {Turn} turn
  * @returns {Child}
  */
 function content({ kind, payload: p, before }) {
   switch (kind) {
     case "session_open":
-      return null;
+      return mandate(p.envelope);
     case "envelope":
-      return el("details", null,
-        el("summary", null, "Its agent ", authorities[p.offer_authority]),
-        facts([
-          ["For", p.party], ["AI agent", p.agent.name], ["May discuss", p.may_discuss.join("; ")], ["May disclose", p.may_disclose.join("; ")],
-          ["Will not disclose", p.will_not_disclose?.join("; ")], ["Contact", p.human_contact],
-        ]));
+      return mandate(p);
     case "offer":
     case "counter_offer":
       return offer(p, before);
@@ -155,7 +163,7 @@ function turn(t) {
   const said = content(t);
   return el("li", { class: `turn ${!said ? "aside" : t.mine ? "mine" : "theirs"} ${t.seq ? "" : "draft"}` },
     el("div", { class: "small muted" },
-      el("strong", null, t.mine ? "You" : `The ${t.side}`), ` ${verbs[t.kind]}`, t.at && ` · ${when(t.at)} · event ${t.seq}`),
+      el("strong", null, t.mine ? "You" : `The ${t.side}`), ` ${verbs[t.kind]} `, t.at && el("span", { class: "stamp" }, `${when(t.at)} · event ${t.seq}`)),
     said && el("div", { class: "bubble" }, said),
     t.stands && badge("this offer stands", "accent"),
     !t.seq && badge(t.refusal ? `Refused, and not in the log: ${t.refusal}` : "Not in the log yet: it goes when the other side is back", "warn"),
@@ -170,6 +178,9 @@ function turn(t) {
 function turnsOf({ session: s, log, drafts, overreach }) {
   /** @type {Offer | undefined} */
   let last;
+  /** @type {string[][]} */
+  const flags = [];
+  for (const flag of overreach) (flags[flag.seq] ??= []).push(flag.what);
   return [...log.events, ...drafts].map(({ kind, payload, seq, actor = s.as, at, refusal }) => {
     const offers = kind === "offer" || kind === "counter_offer";
     const before = offers ? last : undefined;
@@ -177,7 +188,7 @@ function turnsOf({ session: s, log, drafts, overreach }) {
     return {
       kind, payload, seq, at, refusal, before, mine: actor === s.as, side: sideOf(actor),
       stands: s.status === "open" && !s.expired && seq !== undefined && seq === s.offer,
-      overreach: overreach.filter((flag) => flag.seq === seq).map((flag) => flag.what),
+      overreach: flags[seq ?? 0] ?? [],
     };
   });
 }

@@ -93,16 +93,21 @@ function graph(chain, named) {
     row.map((id, i) => [id, { x: (i + (widest - row.length) / 2) * across, y: depth * down }])));
   const placeOf = (/** @type {string} */ id) => places.get(id) ?? { x: 0, y: 0 };
 
-  const arrows = [...drawn].flatMap((id) => inputsOf(id).map((input) => {
+  const width = widest * across - box.beside, height = rows.length * down - box.below;
+  // Across, everything is in proportion, so that the graph can narrow on a phone.
+  const share = (/** @type {number} */ x) => `${(100 * x) / width}%`;
+
+  const arrows = [...drawn].flatMap((id) => inputsOf(id).map((input, _, all) => {
     const from = placeOf(input), to = placeOf(id);
+    const x1 = from.x + box.width / 2, x2 = to.x + box.width / 2, y2 = to.y + box.height + 3, middle = (from.y + y2) / 2;
+    const aside = ((from.x - to.x) / (widest * across)) * box.width * 0.8;
+    let d = `M${x1} ${from.y}C${x1} ${middle} ${x2 + aside} ${middle + 8} ${x2 + aside} ${y2 + 8}V${y2}`;
     if (from.y - to.y !== down) { // it skips a row, so it goes round by the side
-      const x1 = from.x + box.width, y1 = from.y + box.height / 2, x2 = to.x + box.width + 3, y2 = to.y + box.height / 2;
-      const side = widest * across;
-      return svg("path", { class: "cites", d: `M${x1} ${y1}H${side - 12}q12 0 12 -12V${y2 + 12}q0 -12 -12 -12H${x2}` });
+      d = `M${from.x + box.width - 20} ${from.y}v-10H${width + 16}V${y2 + 14}H${to.x + box.width - 20}V${y2}`;
+    } else if (all.length > 4 && rows[to.y / down].length === 1) { // so many curves would be a smear
+      d = `M${x1} ${from.y}V${middle}H${x2}V${y2}`;
     }
-    const x1 = from.x + box.width / 2, y2 = to.y + box.height + 3, middle = (from.y + y2) / 2;
-    const x2 = to.x + box.width / 2 + ((from.x - to.x) / (widest * across)) * box.width * 0.8;
-    return svg("path", { class: "cites", d: `M${x1} ${from.y}C${x1} ${middle} ${x2} ${middle + 8} ${x2} ${y2 + 8}V${y2}` });
+    return svg("path", { class: "cites", d });
   }));
   const boxes = rows.flat().map((id, i) => {
     const r = held.get(id);
@@ -110,13 +115,12 @@ function graph(chain, named) {
     return el("a", {
       class: `paper ${!r ? "missing" : r.error ? "failed" : ""}`, href: `#/receipt/${encodeURIComponent(id)}`, "aria-current": i === 0 && "true",
       "aria-description": r?.inputs && `Rests on ${r.inputs.slice(0, maxDrawn).map((input) => held.get(input)).map((of) => (of ? toolOf(of) : "one not found")).join(", ")}`,
-      style: { left: `${x}px`, top: `${y}px`, width: `${box.width}px`, height: `${box.height}px` },
+      style: { left: share(x), top: `${y}px`, width: share(box.width), height: `${box.height}px` },
     }, inBrief(id, r, named));
   });
-  const width = widest * across - box.beside, height = rows.length * down - box.below;
   return [
-    el("div", { class: "provenance" }, el("div", { style: { width: `${width}px`, height: `${height}px` } },
-      svg("svg", { width, height, "aria-hidden": "true" },
+    el("div", { class: "provenance" }, el("div", { style: { "--width": `${width}px`, height: `${height}px` } },
+      svg("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", "aria-hidden": "true" },
         svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" }, svg("path", { d: "M0 0 8 4 0 8z" })),
         arrows),
       boxes)),
@@ -137,7 +141,7 @@ function details(r, named) {
   const unit = r.usage.unit || "bytes";
   return el("div", { class: "columns" },
     card("The call", facts([
-      ["Outcome", r.error ? badge(`failed: ${r.error}`, "bad") : badge("completed", "good")],
+      ["Outcome", r.error ? badge(r.error.replaceAll("-", " "), "bad") : badge("completed", "good")],
       ["Provider", who(named(r.provider))],
       ["Consumer", r.consumer ? who(named(r.consumer)) : "anonymous"],
       ["Model", r.model],
