@@ -6,6 +6,8 @@ require (
 	filippo.io/age v1.4.0
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/btcsuite/btcd/address/v2 v2.0.0
+	github.com/chromedp/cdproto v0.160.1
+	github.com/chromedp/chromedp v0.24.0
 	github.com/cockroachdb/pebble/v2 v2.1.7
 	github.com/cosmos/go-bip39 v1.0.0
 	github.com/decred/dcrd/dcrec/secp256k1/v4 v4.4.1
@@ -53,8 +55,6 @@ require (
 )
 
 require (
-	github.com/chromedp/cdproto v0.160.1 // indirect
-	github.com/chromedp/chromedp v0.24.0 // indirect
 )
 
 require (

@@ -64,7 +64,6 @@ function address() {
 }
 
 async function open() {
-  keepSecret();
   const [name, ...params] = address();
   const [module, tab] = routes.get(name) ?? [];
   for (const link of document.querySelectorAll(".top nav a")) {
@@ -126,6 +125,7 @@ function tick() {
   if (!document.hidden && current.pending === 0) refresh();
 }
 
+await keepSecret();
 addEventListener("hashchange", () => {
   scrollTo(0, 0);
   main.focus({ preventScroll: true });

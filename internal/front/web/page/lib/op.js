@@ -20,12 +20,20 @@ export class Problem extends Error {
 
 const secretName = "souk-secret";
 
-/** Keeps the secret that the one-time link led to, and takes it out of the address. */
-export function keepSecret() {
+let onTrial = "";
+
+/**
+ * Keeps the secret that the one-time link led to, and takes it out of the address.
+ * Any site can link to a false one, which must not push out the true one.
+ */
+export async function keepSecret() {
   const given = /^#secret=([\w-]+)$/.exec(location.hash);
   if (!given) return;
-  localStorage.setItem(secretName, given[1]);
   history.replaceState(null, "", "#/network");
+  onTrial = given[1];
+  const refused = await run("network").then(() => false, (problem) => problem.type === lockedOut);
+  if (!refused) localStorage.setItem(secretName, onTrial);
+  onTrial = "";
 }
 
 /**
@@ -41,7 +49,7 @@ export async function run(name, request = {}, signal = AbortSignal.timeout(60_00
   try {
     reply = await fetch(`/op/${name}`, {
       method: "POST",
-      headers: { "Content-Type": "application/json", "Souk-Secret": localStorage.getItem(secretName) ?? "" },
+      headers: { "Content-Type": "application/json", "Souk-Secret": onTrial || localStorage.getItem(secretName) || "" },
       body: JSON.stringify(request),
       signal,
     });

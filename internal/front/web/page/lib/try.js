@@ -2,7 +2,7 @@
 // The dialog in which the operator calls a tool.
 
 import { el, fill } from "./dom.js";
-import { nameOf, price, sat } from "./format.js";
+import { nameOf, sat } from "./format.js";
 import { op, run } from "./op.js";
 import { badge, failure } from "./parts.js";
 
@@ -84,7 +84,7 @@ export function tryTool(root, listing) {
     el("form", { class: "stack", onsubmit },
       el("header", null,
         el("h2", { id: "trying" }, `Try ${listing.tool}`),
-        el("p", { class: "muted small" }, "From ", el("bdi", null, nameOf({ key: listing.provider, name: listing.provider_name })), ` · ${price(listing)}`)),
+        el("p", { class: "muted small" }, "From ", el("bdi", null, nameOf({ key: listing.provider, name: listing.provider_name })))),
       listing.about && el("p", null, listing.about),
       el("label", { class: "field" }, "Input", body),
       el("label", { class: "field" }, "Parameters, as JSON", params),

@@ -37,9 +37,9 @@ function toolCard(listing, onclick) {
     quota && Number(listing.price) > 0 && el("p", { class: "muted small" }, `${count(quota.calls, "free call")} each ${quota.per}`),
     el("footer", null,
       el("div", { class: "small" },
-        who({ key: listing.provider, name: listing.provider_name }),
+        who({ key: listing.provider, name: listing.own ? "This node" : listing.provider_name }),
         el("div", { class: "inline" }, relation(listing),
-          badge(`standing ${standing > 0 ? "+" : ""}${standing.toFixed(2)}`, standing > 0 ? "good" : standing < 0 ? "bad" : ""))),
+          !listing.own && badge(`standing ${standing > 0 ? "+" : ""}${standing.toFixed(2)}`, standing > 0 ? "good" : standing < 0 ? "bad" : ""))),
       el("button", { type: "button", "aria-label": `Try ${listing.tool}`, onclick }, "Try")));
 }
 
@@ -75,7 +75,9 @@ export default {
       const { length } = found.tools;
       draw(tally, length, () => (length > mostShown ? `The first ${mostShown} of ${count(length, "tool")}` : count(length, "tool")));
       draw(note, length === 0 && [query, found], (none) => none && nothing(query, found));
-      drawList(list, found.tools.slice(0, mostShown), (l) => `${l.tool}@${l.provider}`, (l) => toolCard(l, () => tryTool(root, l)));
+      // Ratings fade, so a standing differs a little at each answer.
+      const shown = found.tools.slice(0, mostShown).map((l) => ({ ...l, standing: Number(l.standing.toFixed(2)) }));
+      drawList(list, shown, (l) => `${l.tool}@${l.provider}`, (l) => toolCard(l, () => tryTool(root, l)));
     }
 
     function searchNow() {
@@ -97,6 +99,6 @@ export default {
     const form = el("form", { class: "search", role: "search", onsubmit: (event) => { event.preventDefault(); searchNow(); } }, input, tally);
     root.append(heading("Tools", "What this node and its peers offer. A search asks the whole network."), form, note, list);
     await search();
-    return () => Date.now() >= due && search();
+    return () => Date.now() >= due && !root.querySelector("dialog") && search();
   },
 };

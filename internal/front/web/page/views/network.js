@@ -15,13 +15,13 @@ import { badge, card, empty, facts, heading, prose, row, stat, table, who } from
 
 /** @type {Record<Path, {title: string, note: string, tone: "accent" | "warn" | ""}>} */
 const paths = {
-  direct: { title: "Direct", note: "connected to you", tone: "accent" },
-  relayed: { title: "Relayed", note: "through another node", tone: "warn" },
-  away: { title: "Away", note: "not connected now", tone: "" },
+  direct: { title: "Direct", note: "connected", tone: "accent" },
+  relayed: { title: "Relayed", note: "through a relay", tone: "warn" },
+  away: { title: "Away", note: "not connected", tone: "" },
 };
 const order = /** @type {Path[]} */ (Object.keys(paths));
 
-const mostPictured = 12;
+const mostPictured = 10;
 const columns = ["Node", "Role", "Connection"];
 
 /**
@@ -62,7 +62,7 @@ function picture(peers) {
         svg("title", null, nameOf(peer)),
         svg("circle", { r: 19 }),
         svg("text", { class: "initial", y: 5 }, [...label][0].toUpperCase()),
-        svg("text", { y: y < -1 ? -28 : 38 }, clip(label, shown.length > 8 ? 9 : 14))));
+        svg("text", { y: y < -1 ? -28 : 38 }, clip(label, shown.length > 6 ? 9 : 13))));
   });
   return [
     svg("svg", { class: "map", viewBox: "-225 -180 450 360", role: "group", "aria-label": "This node and the nodes around it" },
@@ -83,8 +83,8 @@ function thisNode(status) {
     ["Key", mono(status.key)],
     ["Network", mono(status.network)],
     ["Role", status.role !== "none" && status.role],
-    ["Agents connect at", mono(status.agent_url)],
-    ["Serves HTTP at", mono(status.http_url)],
+    ["For agents", mono(status.agent_url)],
+    ["For HTTP", mono(status.http_url)],
     ["Addresses", status.addrs.length > 0 && status.addrs.map(mono)],
   ]));
 }
