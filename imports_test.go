@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"internal/daemon", "internal/demo", "internal/sim", "examples/home/device"},
 	{"internal/front", "internal/backend"},
 	{"internal/api"},
-	{"internal/doctor", "internal/backup"},
+	{"internal/doctor", "internal/backup", "internal/service"},
 	{"internal/config"},
 	{"node", "internal/textfile", "internal/chatlimit"},
 	{"node/hub"},
