@@ -62,7 +62,7 @@ function picture(peers) {
         svg("title", null, nameOf(peer)),
         svg("circle", { r: 19 }),
         svg("text", { class: "initial", y: 5 }, [...label][0].toUpperCase()),
-        svg("text", { y: y < -1 ? -28 : 38 }, clip(label, shown.length > 6 ? 9 : 13))));
+        svg("text", { y: y < -1 ? -28 : 38 }, clip(label, shown.length > 6 ? 7 : 13))));
   });
   return [
     svg("svg", { class: "map", viewBox: "-225 -180 450 360", role: "group", "aria-label": "This node and the nodes around it" },
