@@ -178,9 +178,13 @@ func (c *cli) removeService(ctx context.Context, s *services.Service, _ bool) er
 
 // noteOutsideService is for a node that was started by hand, though its folder has a service.
 func (c *cli) noteOutsideService() {
-	if s, err := c.describeService(c.dir == services.SystemDir); err == nil {
+	system, install := c.dir == services.SystemDir, "souk service install"
+	if system {
+		install = "sudo souk service install --system"
+	}
+	if s, err := c.describeService(system); err == nil {
 		if installed, _ := s.Installed(); installed {
-			c.note("The node now runs outside its service. `souk service install` hands it back.")
+			c.note("The node now runs outside its service. `%s` hands it back.", install)
 		}
 	}
 }
