@@ -15,6 +15,7 @@ import (
 
 // TestViews follows one town through the views of its past. Each part leaves more in it.
 func TestViews(t *testing.T) {
+	t.Parallel()
 	w := newTown(t)
 	b := openTab(t, w.link())
 	for _, part := range []struct {
@@ -34,6 +35,7 @@ func TestViews(t *testing.T) {
 }
 
 func TestViewsWithNothingToShow(t *testing.T) {
+	t.Parallel()
 	r := newResident(t, "new")
 	b := openTab(t, r.link())
 	for _, c := range []struct{ route, says, picture string }{
@@ -101,6 +103,16 @@ func checkSpending(b *tab, w *town) {
 		b.choose("#filter", filter)
 		b.wait(`document.querySelectorAll(".calls tbody tr").length === %d`, rows)
 	}
+
+	// Of many agents, those that spent most show first.
+	for _, name := range []string{"a", "b", "c", "d"} {
+		ask(w.resident, api.AddAgent, api.AgentRequest{Name: name})
+	}
+	b.refresh()
+	b.expect(".spender", 1+6)
+	b.expect(researcher+", "+scribe, 2)
+	b.click(".section button")
+	b.expect(".spender", 1+7)
 }
 
 func checkLedgerPages(b *tab, w *town) {
@@ -283,6 +295,16 @@ func checkConversation(b *tab, w *town) {
 	b.see(".turn:last-child del", "weather", "0.75 sat", "1 month")
 	b.see(".turn:last-child", "this offer stands")
 	b.inspect("conversation-markup")
+
+	// A long one shows its end first.
+	for range 100 {
+		ask(w.resident, api.Say, api.ActRequest{Session: withBob, Text: "And another thing"})
+	}
+	b.refresh()
+	b.expect(".turn", 100)
+	b.see(".turn:last-child", "event 107")
+	b.click(".talk > button")
+	b.expect(".turn", 107)
 }
 
 func checkDraft(b *tab, w *town) {
