@@ -85,13 +85,15 @@ type CallRequest struct {
 	Via         string `json:"via,omitempty"` // a gateway's key or URL
 	Rail        string `json:"rail,omitempty"`
 	Unlinked    bool   `json:"unlinked,omitzero"`
+
+	MaxCost *protocol.Amount `json:"max_cost,omitzero"` // the ceiling that was agreed to
 }
 
 func (s *Session) request(r CallRequest) node.Request {
 	request := node.Request{
 		Tool: r.Tool, Params: []byte(r.Params), Data: r.Data, ContentType: r.ContentType,
 		Anyone: r.Anyone, ID: r.ID, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens, Output: s.Out,
-		Via: r.Via, Rail: r.Rail, Unlinked: r.Unlinked,
+		Via: r.Via, Rail: r.Rail, Unlinked: r.Unlinked, MaxCost: r.MaxCost,
 	}
 	if r.HasBody && r.Data == nil {
 		request.Body, request.BodySize = s.In, r.BodySize

@@ -223,6 +223,9 @@ func (p *Path) attempt(ctx context.Context, e *errand, to target) (_ *Result, ag
 // send sends the call once, and records any answer. It reports whether the caller has had output.
 func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, delivered bool, _ error) {
 	o := p.order(e, &to)
+	if e.MaxCost != nil && to.Ceiling > *e.MaxCost {
+		return nil, false, &localError{protocol.PriceChanged.Errorf("the call may now cost %v sat, and %v were agreed", to.Ceiling, *e.MaxCost)}
+	}
 	requestHash, err := ahp.NewRequestHash(o.envelope.Tool, e.params, e.body != nil)
 	if err == nil {
 		err = p.commit(e, to, o.envelope)

@@ -51,6 +51,10 @@ type Request struct {
 	// metered call's ceiling is lower for it. 0 is no bound.
 	MaxBytes, MaxTokens int64
 
+	// MaxCost, if set, refuses the call unsent if its ceiling is higher. It holds a call to
+	// what Quote said, and is not for a task or a call by URL.
+	MaxCost *protocol.Amount
+
 	// Progress, if set, is told how far the tool says it has come. The call waits for it.
 	Progress func(tool.Progress)
 
@@ -105,6 +109,8 @@ func (r *Request) check() (params []byte, err error) {
 		return nil, protocol.Malformed.Errorf("a bound on the result is from 0 to %d", int64(protocol.MaxInteger))
 	case r.Stored && (r.Carrier == nil || r.ID == ""), r.Carrier != nil && ahp.IsAddress(r.Tool):
 		return nil, protocol.Malformed.Errorf("a stored call has a carrier and an id, and a call by URL has no carrier")
+	case r.MaxCost != nil && ahp.IsAddress(r.Tool):
+		return nil, errMaxCost()
 	case len(r.ID) > MaxID:
 		return nil, protocol.TooLarge.Errorf("a call's id is at most %d bytes", MaxID)
 	case len(r.ContentType) > ahp.MaxContentType || strings.ContainsFunc(r.ContentType, protocol.IsControl):
@@ -124,5 +130,12 @@ func (r *Request) check() (params []byte, err error) {
 	return params, nil
 }
 
-// Encode reports what is wrong with a request, and returns its parameters as JSON.
-func (r *Request) Encode() (params []byte, err error) { return r.check() }
+func errMaxCost() error { return protocol.Malformed.Errorf("a task or a call by URL has no MaxCost") }
+
+// Encode reports what is wrong with a request that is to be stored, and returns its parameters as JSON.
+func (r *Request) Encode() (params []byte, err error) {
+	if r.MaxCost != nil {
+		return nil, errMaxCost()
+	}
+	return r.check()
+}
