@@ -61,7 +61,7 @@ export function tryTool(root, listing) {
     const agreed = told;
     told = 0;
     const { ceiling } = await op("quote", request);
-    if (Number(ceiling) <= agreed) return outcome(await run("call", request, closed.signal));
+    if (Number(ceiling) <= agreed) return outcome(await run("call", { ...request, max_cost: ceiling }, closed.signal));
     told = Number(ceiling);
     return el("div", { class: "notice warn" }, `This call costs at most ${sat(ceiling)}. Nothing is paid yet.`);
   }
@@ -79,6 +79,7 @@ export function tryTool(root, listing) {
 
   // The second half of a double click must not agree to the price that the first half asked for.
   submit.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
+  submit.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault()); // nor a held key
   /** @type {HTMLDialogElement} */
   const dialog = el("dialog", { class: "card", "aria-labelledby": "trying" },
     el("form", { class: "stack", onsubmit },

@@ -7,9 +7,12 @@ import { op } from "../lib/op.js";
 import { badge, empty, failure, heading } from "../lib/parts.js";
 
 /**
- * @typedef {{id: string, kind: string, summary: string, agent?: string, time: string, subject: string, detail?: any}} Approval
+ * @typedef {{id: string, kind: string, summary: string, agent?: string, time: string, subject: string, detail?: any, gone?: boolean}} Approval
  * @typedef {"approve" | "deny"} Verb
  */
+
+/** How many questions that no longer wait keep their places. */
+const maxGone = 200;
 
 const titles = new Map([
   ["offer", "Send this offer?"],
@@ -29,6 +32,7 @@ function question(approval, onanswer) {
   const buttons = el("div", { class: "inline answer", role: "status", tabindex: -1 },
     el("button", { type: "button", class: "primary", value: "approve", onclick: () => answer("approve") }, "Approve"),
     el("button", { type: "button", value: "deny", onclick: () => answer("deny") }, "Deny"));
+  if (approval.gone) fill(buttons, badge("No longer waits"));
   let sending = false;
 
   /** @param {Verb} verb */
@@ -70,11 +74,17 @@ export default {
     // An answered question keeps its place, so that the next one does not slide under the pointer.
     /** @type {Map<string, Approval>} */
     const answered = new Map();
+    // So does one that was withdrawn or replaced, or its asker could swap it just before the click.
+    /** @type {Approval[]} */
+    let shown = [];
 
     async function refresh() {
       /** @type {Approval[]} */
       const waiting = (await op("approvals")) ?? [];
-      const all = [...waiting.filter(({ id }) => !answered.has(id)), ...answered.values()]
+      const waits = new Set(waiting.map(({ id }) => id));
+      const gone = shown.filter(({ id }) => !waits.has(id)).slice(0, maxGone).map((approval) => ({ ...approval, gone: true }));
+      shown = [...gone, ...waiting];
+      const all = [...shown.filter(({ id }) => !answered.has(id)), ...answered.values()]
         .sort((a, b) => Date.parse(a.time) - Date.parse(b.time) || a.id.localeCompare(b.id));
       draw(none, all.length === 0, (nothing) => nothing && empty("Nothing waits for you",
         "When an agent needs your word on a deal, or a device asks to join, it shows here. `souk agent add NAME` sets up an agent."));
