@@ -19,7 +19,8 @@ const lastAnswers = 500 * time.Millisecond
 // the next start. While a tool still runs, the node may make the calls that it needs.
 func (n *Node) Drain(ctx context.Context) error {
 	empty := n.traffic.Begin()
-	if empty == nil {
+	if empty == nil { // but a call may have only just ended
+		work.Pause(ctx, time.Until(n.traffic.LastAnswer().Add(lastAnswers)))
 		return nil
 	}
 	select {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/task"
@@ -129,4 +130,16 @@ func TestDrainFinishesARunningTaskAndKeepsAQueuedOne(t *testing.T) {
 	}
 	provider.start(sender.Node)
 	taskGives(t, sender.Node, second, "2")
+}
+
+func TestDrainWaitsForAnAnswerThatHasJustLeft(t *testing.T) {
+	t.Parallel()
+	provider, consumer := pair(t)
+	share(t, provider, tool.Tool{Name: "quick"}, echo)
+	awaitListed(t, consumer, "quick", provider)
+	began := time.Now()
+	check(t, <-inBackground(t.Context(), consumer, node.Request{Tool: "quick"}))
+	if check(t, provider.Drain(t.Context())); time.Since(began) < 500*time.Millisecond {
+		t.Error("the answer had no time to arrive")
+	}
 }

@@ -99,6 +99,7 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 		}
 	}
 	defer p.Traffic.Hold()() // until the answer is sent
+	defer p.Traffic.Answered()
 	done, err := p.serve(ctx, o, &resultSink{outbox: out, relayed: relayed != nil})
 	if err != nil {
 		return err

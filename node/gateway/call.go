@@ -39,6 +39,7 @@ type call struct {
 // call runs a call, and ends it with a settlement or an abort for each party.
 func (g *Gateway) call(consumer *party, s *link.Session, envelope jsontext.Value) {
 	defer g.config.Drain.Hold()()
+	defer g.config.Drain.Answered()
 	c := &call{Gateway: g, consumer: consumer, in: s, envelope: envelope}
 	settlement, err := c.run()
 	last := &link.Control{Type: link.TypeSettlement, Settlement: settlement}

@@ -3,12 +3,14 @@ package work
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A Drain counts the work that a clean stop waits for. The zero value is ready, and
 // a nil one never begins.
 type Drain struct {
-	begun atomic.Bool
+	begun    atomic.Bool
+	answered atomic.Pointer[time.Time]
 
 	mu    sync.Mutex
 	held  int
@@ -33,6 +35,21 @@ func (d *Drain) release() {
 	if d.held--; d.held == 0 {
 		d.empty.Fire()
 	}
+}
+
+// Answered notes that an answer has been handed to the network, and may still be on its way.
+func (d *Drain) Answered() {
+	if d != nil {
+		d.answered.Store(new(time.Now()))
+	}
+}
+
+// LastAnswer returns when Answered was last called, or the zero time.
+func (d *Drain) LastAnswer() time.Time {
+	if last := d.answered.Load(); last != nil {
+		return *last
+	}
+	return time.Time{}
 }
 
 // Begun reports whether Begin has been called.
