@@ -204,7 +204,7 @@ func question(d *Declaration, added []string) access.Approval {
 		_, all := d.within(&Declaration{})
 		summary = fmt.Sprintf("the device %s (%s) asks to join over %s, and to call tools as an agent", d.Agent.Name, d.Agent.DID, d.Endpoint.Protocol)
 		if len(all) > 0 {
-			summary += fmt.Sprintf(". It brings %d: %s", len(all), strings.Join(all, ", "))
+			summary += fmt.Sprintf(". Its capabilities and groups (%d): %s", len(all), strings.Join(all, ", "))
 		}
 	}
 	return access.Approval{Kind: ApprovalKind, Subject: string(d.Agent.DID), Summary: summary, Detail: d.encode()}

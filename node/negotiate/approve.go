@@ -61,7 +61,7 @@ func describe(offer *anp.Offer) string {
 		if l.TermMonths != 0 {
 			months = l.TermMonths
 		}
-		parts = append(parts, fmt.Sprintf("%s of %.30q at %s %s per %.20q for %d months", l.Quantity, name, l.UnitPrice, l.Currency, l.Unit, months))
+		parts = append(parts, fmt.Sprintf("%s of %.30q at %s %s per %.20q, for a %d-month term", l.Quantity, name, l.UnitPrice, l.Currency, l.Unit, months))
 	}
 	if more := len(offer.Lines) - shown; more > 0 {
 		parts = append(parts, fmt.Sprintf("%d more lines", more))
