@@ -17,6 +17,7 @@ import (
 	"github.com/libp2p/go-libp2p/gologshim"
 	"github.com/spf13/cobra"
 
+	services "github.com/souk/souk/internal/service"
 	"github.com/souk/souk/protocol"
 )
 
@@ -61,7 +62,11 @@ See it all happen:  souk demo`,
 			if command.Flags().Changed("dir") && c.dir == "" {
 				return misusef("--dir is empty") // an unset variable must not mean the default node
 			}
-			return c.findDir()
+			err := c.findDir()
+			if system, _ := command.Flags().GetBool("system"); err == nil && !system {
+				err = services.RefuseRoot(c.dir)
+			}
+			return err
 		},
 	}
 	root.PersistentFlags().StringVar(&c.dir, "dir", "", "the node's `folder` (default $SOUK_DIR, else souk in your configuration folder)")
