@@ -288,8 +288,13 @@ func TestRotationAndRevocationSpread(t *testing.T) {
 		return late.Network().CheckBinding(old) != nil && late.Network().IsBarred(n.Key()) && !late.Reputation().Trusts(n.Key())
 	})
 	awaitThat(t, "it has no peers left", func() bool { return len(n.Network().Peers()) == 0 })
-	if _, err := n.Network().Dial(t.Context(), late.Addrs()...); !errors.Is(err, protocol.Forbidden) || !strings.Contains(err.Error(), "revoked") {
-		t.Errorf("the revoked key got %v", err)
+	// A greeting that left the late joiner just before it heard may still reach the revoked key.
+	awaitThat(t, "the revoked key is told why it is refused", func() bool {
+		_, err := n.Network().Dial(t.Context(), late.Addrs()...)
+		return errors.Is(err, protocol.Forbidden) && strings.Contains(err.Error(), "revoked")
+	})
+	if late.Network().IsConnected(n.Key()) {
+		t.Error("the revoked key is connected")
 	}
 }
 
