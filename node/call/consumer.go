@@ -109,7 +109,7 @@ func (p *Path) Call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 		return nil, context.Cause(ctx)
 	case p.ctx.Err() != nil:
 		return nil, errStopped()
-	case neverStarted(err) && (!e.doubted.IsZero() || e.once != nil && e.once.settled):
+	case NeverStarted(err) && (!e.doubted.IsZero() || e.once != nil && e.once.settled):
 		// A refusal would say that nothing has run.
 		return nil, protocol.OutcomeUnknown.Errorf("the call may have run already, and now %v", err).WithHint("%s", onceHint(r.ID != ""))
 	}
@@ -168,8 +168,8 @@ func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure e
 	return result, failure
 }
 
-// neverStarted reports whether a provider's error means that the tool did not run.
-func neverStarted(err error) bool {
+// NeverStarted reports whether a provider's error means that the tool did not run.
+func NeverStarted(err error) bool {
 	if _, unsent := errors.AsType[*unsentError](err); unsent {
 		return true
 	}
@@ -286,7 +286,7 @@ func (p *Path) carrierTo(e *errand, to target) carrier {
 func (e *errand) mayRetry(to target, err error) bool {
 	switch _, local := errors.AsType[*localError](err); {
 	case local:
-	case neverStarted(err):
+	case NeverStarted(err):
 		e.passed = append(e.passed, to.Provider)
 		return e.unbind() && !errors.Is(err, protocol.InvalidParams) && to.Deal == "" // another would charge its own price
 	case errors.Is(err, protocol.OutcomeUnknown):
@@ -311,7 +311,7 @@ func (p *Path) observe(provider protocol.Key, err error, took time.Duration) {
 		return
 	}
 	if _, local := errors.AsType[*localError](err); err != nil &&
-		(local || neverStarted(err) || errors.Is(err, protocol.Conflict) || errors.Is(err, protocol.ResultGone)) {
+		(local || NeverStarted(err) || errors.Is(err, protocol.Conflict) || errors.Is(err, protocol.ResultGone)) {
 		return
 	}
 	p.Reputation.Observe(provider, err == nil, took)

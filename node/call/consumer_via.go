@@ -48,11 +48,11 @@ func (p *Path) attemptVia(ctx context.Context, e *errand, to target) (_ *Result,
 	w := to.passage
 	w.gate.Forget()
 	switch {
-	case w.paid, w.last != nil && !neverStarted(err):
+	case w.paid, w.last != nil && !NeverStarted(err):
 		again = false // one payment a call, and a gateway that has given its reason would only repeat it
-	case e.once == nil && !neverStarted(err):
+	case e.once == nil && !NeverStarted(err):
 		again = false // a gateway could list an old registration, in which the tool was still safe to repeat
-	case w.remembered && neverStarted(err): // its key or price may have changed
+	case w.remembered && NeverStarted(err): // its key or price may have changed
 		e.passed = e.passed[:passed]
 	}
 	return nil, again, err

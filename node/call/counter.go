@@ -131,7 +131,7 @@ func (p *Path) answerQuestion(ctx context.Context, peer protocol.Key, q *questio
 		}
 	}
 	customer := !p.Reputation.Shuns(peer) && slices.ContainsFunc(p.Shelf.Callable(peer), func(c ahp.Capability) bool { return c.Price > 0 })
-	answered, err := p.Wallet.Answer(ctx, p.callerOf(peer), customer, q.Wallet)
+	answered, err := p.Wallet.Answer(ctx, pay.CallerIn(p.Network, peer), customer, q.Wallet)
 	if err == nil {
 		reply.Wallet = *answered
 	}

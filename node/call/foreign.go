@@ -27,9 +27,6 @@ type Order struct {
 // ErrPending, anywhere in a Carrier's error, says that a stored call was left as it stands.
 var ErrPending = errors.New("the call is still open")
 
-// NeverStarted reports whether a provider's error means that the tool did not run.
-func NeverStarted(err error) bool { return neverStarted(err) }
-
 // foreign is a Carrier as a carrier.
 type foreign struct{ Carrier }
 

@@ -54,16 +54,9 @@ func (p *Path) price(j *job) error {
 	case e.Price < pricing.Price || e.Per != pricing.Per || e.MaxCharge() < ceiling:
 		return protocol.PriceChanged.Errorf("%q now costs %s, and this call up to %v sat", j.tool.Name, pricing.Words(), ceiling)
 	default:
-		j.ceiling, j.rail, j.payer = ceiling, ahp.RailBalance, p.callerOf(j.caller.Key).Balance()
+		j.ceiling, j.rail, j.payer = ceiling, ahp.RailBalance, pay.CallerIn(p.Network, j.caller.Key).Balance()
 	}
 	return nil
-}
-
-func (p *Path) callerOf(key protocol.Key) pay.Caller {
-	if p.Network.IsMember(key) {
-		return pay.Caller{Key: key, MemberOf: p.Network.ID()}
-	}
-	return pay.Caller{Key: key}
 }
 
 // usage is what the receipt says the call used.

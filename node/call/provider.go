@@ -39,7 +39,7 @@ type job struct {
 // envelope's consumer.
 //
 // An error means that nothing was signed. If the tool may have done anything by
-// then, its kind is none of those that neverStarted knows.
+// then, its kind is none of those that NeverStarted knows.
 func (p *Path) serve(ctx context.Context, o *order, result Sink) (done *Outcome, err error) {
 	defer p.Traffic.serving(&done, &err)()
 	j, err := p.admit(o, result)

@@ -180,7 +180,7 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 		ctx = p.ctx
 	}
 	if err := p.run(ctx, j); err != nil {
-		if first && neverStarted(err) {
+		if first && NeverStarted(err) {
 			p.Store.Update(func(tx *store.Tx) error { return m.forget(tx, key) }) // if not, it is merely refused again
 		}
 		return nil, err

@@ -71,7 +71,7 @@ func (p *Path) priceTendered(j *job, ceiling protocol.Amount) error {
 	case j.envelope.Rail == "" || t.Rail == nil && t.Ceiling < ceiling:
 		return protocol.PaymentRequired.Errorf("%q costs %s", j.tool.Name, pricing.Words())
 	case t.Rail == nil:
-		j.ceiling, j.rail, j.payer = ceiling, ahp.RailBalance, p.callerOf(j.caller.Key).Balance()
+		j.ceiling, j.rail, j.payer = ceiling, ahp.RailBalance, pay.CallerIn(p.Network, j.caller.Key).Balance()
 	default:
 		j.ceiling, j.rail, j.payer, j.ticket = ceiling, t.Rail.Name(), t.ticket.Source(), t.ticket
 	}
@@ -92,7 +92,7 @@ func (j *job) collect(ctx context.Context) error {
 
 // Spendable returns the balance that the node keeps for a key, and the overdraft that it allows it.
 func (p *Path) Spendable(key protocol.Key) (_ pay.Balance, credit protocol.Amount, _ error) {
-	return p.Wallet.Spendable(p.callerOf(key))
+	return p.Wallet.Spendable(pay.CallerIn(p.Network, key))
 }
 
 // Ceiling returns the most that a request costs at a price. Only its sizes and bounds count.

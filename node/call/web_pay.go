@@ -52,7 +52,7 @@ func (p *Path) attemptWeb(ctx context.Context, e *errand, to target) (*Result, e
 	}
 	switch {
 	case result != nil || !purse.HasPaid():
-		if result == nil && (neverStarted(err) || s.status == http.StatusPaymentRequired) {
+		if result == nil && (NeverStarted(err) || s.status == http.StatusPaymentRequired) {
 			e.unbind()
 		}
 	case s.status == http.StatusPaymentRequired && errors.Is(err, protocol.PaymentRequired):
@@ -68,7 +68,7 @@ func (p *Path) sendWeb(ctx context.Context, e *errand, to target) (*Result, erro
 	x := to.site.exchange
 	x.status, x.fields, x.body = 0, nil, nil
 	result, _, err := p.send(ctx, e, to)
-	ending := pay.Ending{Fields: x.fields, Refused: result == nil && (x.status == http.StatusPaymentRequired || x.status/100 != 2 && neverStarted(err))}
+	ending := pay.Ending{Fields: x.fields, Refused: result == nil && (x.status == http.StatusPaymentRequired || x.status/100 != 2 && NeverStarted(err))}
 	if result != nil {
 		ending.Receipt = result.Receipt
 	}

@@ -137,13 +137,6 @@ func (g *Gateway) knows(key protocol.Key) bool {
 	return g.config.Network.IsMember(key) || g.config.Reputation.Trusts(key)
 }
 
-func (g *Gateway) callerOf(key protocol.Key) pay.Caller {
-	if g.config.Network.IsMember(key) {
-		return pay.Caller{Key: key, MemberOf: g.config.Network.ID()}
-	}
-	return pay.Caller{Key: key}
-}
-
 // serves refuses a key that the operator has blocked. Its money is still its own.
 func (g *Gateway) serves(key protocol.Key) error {
 	if g.config.Reputation.Shuns(key) {

@@ -41,7 +41,7 @@ func (c *call) secure() (err error) {
 	if err := c.tool.checkPrice(c.terms); err != nil || ceiling == 0 || c.tool.Price == 0 {
 		return err
 	}
-	source := c.callerOf(c.consumer.Peer).Balance()
+	source := pay.CallerIn(c.config.Network, c.consumer.Peer).Balance()
 	if c.terms.Rail != ahp.RailBalance {
 		if err := c.collect(ceiling); err != nil {
 			return err

@@ -58,7 +58,7 @@ func (g *Gateway) askWallet(ctx context.Context, p *party, m *pay.Message) (*pay
 			return nil, err
 		}
 	}
-	return g.config.Wallet.Answer(ctx, g.callerOf(p.Peer), g.serves(p.Peer) == nil, m)
+	return g.config.Wallet.Answer(ctx, pay.CallerIn(g.config.Network, p.Peer), g.serves(p.Peer) == nil, m)
 }
 
 // changeOf returns the change of the call that a proof came with, once that has ended.

@@ -3,6 +3,7 @@ package pay
 import (
 	"context"
 
+	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/store"
 )
@@ -48,6 +49,14 @@ func (w *Wallet) Credits() (map[Debtor]protocol.Amount, error) {
 type Caller struct {
 	Key      protocol.Key
 	MemberOf string // the id of this node's private network, if it is a member
+}
+
+// CallerIn returns a key as a caller, given the network that this node is in.
+func CallerIn(net *network.Network, key protocol.Key) Caller {
+	if net.IsMember(key) {
+		return Caller{Key: key, MemberOf: net.ID()}
+	}
+	return Caller{Key: key}
 }
 
 // A Source is what pays for a call: a caller's balance, or money that came with the call.

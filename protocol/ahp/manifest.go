@@ -93,16 +93,14 @@ func (m *ManifestBody) Check() error {
 	case m.Keys.Sign != m.Principal:
 		return errors.New(`"keys" are another principal's`)
 	}
-	names := make(map[string]bool, len(m.Capabilities))
+	names := make(toolNames, len(m.Capabilities))
 	for _, c := range m.Capabilities {
 		if err := c.Check(); err != nil {
 			return err
 		}
-		name := tool.Fold(c.Name)
-		if names[name] {
-			return fmt.Errorf("it lists %q twice", c.Name)
+		if err := names.add(c.Name); err != nil {
+			return err
 		}
-		names[name] = true
 		if c.Private && m.For.IsZero() {
 			return errors.New("it lists a private tool, and is not for one caller")
 		}
@@ -116,6 +114,18 @@ func (m *ManifestBody) Check() error {
 		checkCount("expires", m.Expires),
 		m.Keys.Verify(),
 	)
+}
+
+// toolNames is the folded names that a list has had so far.
+type toolNames map[string]bool
+
+func (seen toolNames) add(name string) error {
+	folded := tool.Fold(name)
+	if seen[folded] {
+		return fmt.Errorf("it lists %q twice", name)
+	}
+	seen[folded] = true
+	return nil
 }
 
 // Check reports what keeps a capability out of a manifest.

@@ -90,7 +90,7 @@ func (r *RegistrationBody) Check() error {
 	case r.Fee < 0 || r.Fee > MaxFee:
 		return errors.New(`"fee" is outside 0% to 100%`)
 	}
-	names := make(map[string]bool, len(r.Tools))
+	names := make(toolNames, len(r.Tools))
 	for _, t := range r.Tools {
 		if err := t.Check(); err != nil {
 			return err
@@ -98,11 +98,9 @@ func (r *RegistrationBody) Check() error {
 		if cost, err := protocol.ParseAmount(t.Cost, t.Unit); err != nil || cost != t.Price || t.Path != ToolPath(t.Name) {
 			return fmt.Errorf("the path or cost of %q is not its name or price", t.Name)
 		}
-		name := tool.Fold(t.Name)
-		if names[name] {
-			return fmt.Errorf("it lists %q twice", t.Name)
+		if err := names.add(t.Name); err != nil {
+			return err
 		}
-		names[name] = true
 	}
 	for _, revocation := range r.Revocations {
 		if revocation.Principal != r.Principal {
