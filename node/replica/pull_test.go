@@ -77,6 +77,7 @@ func TestWhatWasPassedOverIsFetchedOnce(t *testing.T) {
 	all := notes(author, 3001)
 	a.plant(slices.Concat(all[:3000], []note{{Author: author, Slot: "forged", Invalid: true}})...)
 	b.connect(a)
+	b.catchUp(a) // a may have looked at b before b had its ten, and would then ask back
 	if spent := b.catchUp(a); spent.bytes > 120 || b.opened.Load() != 3001 || b.Len() != 10 {
 		t.Errorf("it verified %d, holds %d, and asking again cost %+v", b.opened.Load(), b.Len(), spent)
 	}
