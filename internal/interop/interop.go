@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -21,8 +20,21 @@ func Lacking(t testing.TB, what, fix string) {
 
 // Path returns the absolute path of a file in testdata.
 func Path(file string) string {
-	_, source, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(source), "testdata", filepath.FromSlash(file))
+	return filepath.Join(module(), "internal", "interop", "testdata", filepath.FromSlash(file))
+}
+
+// started is where go test starts a test: in its package's folder.
+var started, _ = os.Getwd()
+
+// module is the folder of go.mod. The compiler's file names do not tell it under -trimpath.
+func module() string {
+	dir := started
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
 }
 
 // Node returns the command line that runs a script in testdata, which can import the pinned packages.
