@@ -1,9 +1,9 @@
 package protocol
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
-	"strings"
 )
 
 // A Hash is a SHA-256 digest, written as sha256: and lower-case hex.
@@ -40,9 +40,9 @@ func (h Hash) MarshalText() ([]byte, error) { return h.AppendText(nil) }
 
 // UnmarshalText reads what String writes, and no other spelling.
 func (h *Hash) UnmarshalText(text []byte) error {
-	digits, tagged := strings.CutPrefix(string(text), "sha256:")
-	raw, err := hex.DecodeString(digits)
-	if !tagged || err != nil || len(raw) != len(h) || strings.ContainsAny(digits, "ABCDEF") {
+	digits, tagged := bytes.CutPrefix(text, []byte("sha256:"))
+	raw, err := hex.AppendDecode(make([]byte, 0, len(h)), digits)
+	if !tagged || err != nil || len(raw) != len(h) || bytes.ContainsAny(digits, "ABCDEF") {
 		return Malformed.Errorf("%.80q is not sha256: and 64 lower-case hex digits", text)
 	}
 	*h = Hash(raw)

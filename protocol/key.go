@@ -115,6 +115,12 @@ func (k Key) MarshalText() ([]byte, error) { return k.AppendText(nil) }
 
 // UnmarshalText reads any spelling.
 func (k *Key) UnmarshalText(text []byte) (err error) {
+	// Souk's own comes first, and costs no memory: every call reads seven.
+	if encoded, ok := bytes.CutPrefix(text, []byte("ed25519:")); ok && len(encoded) == Base64.EncodedLen(len(k)) {
+		if n, err := Base64.Decode(k[:], encoded); err == nil && n == len(k) && !k.IsZero() {
+			return nil
+		}
+	}
 	*k, err = ParseKey(string(text))
 	return err
 }

@@ -85,8 +85,10 @@ func Open(raw []byte, statement Statement) (Signed, error) {
 	if err := format.checkSize(raw); err != nil {
 		return Signed{}, err
 	}
-	if openAsSpelt(raw, statement) {
-		return Signed{raw: raw}, nil
+	if speller, ok := statement.(Speller); ok && Decode(raw, statement) == nil {
+		if signed, ok := Confirm(raw, speller); ok {
+			return signed, nil
+		}
 	}
 	head, signed, err := split(raw)
 	if err != nil {

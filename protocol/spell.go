@@ -77,15 +77,18 @@ func (s *Spelling) Nest(name, brackets string, inside func()) {
 	s.text = append(s.text, brackets[1])
 }
 
-// openAsSpelt reports whether raw is valid, and byte for byte what Sign would make
-// of its members. It can only confirm an object; any other goes the general way.
-func openAsSpelt(raw []byte, statement Statement) bool {
+// Confirm reports whether raw is valid, and byte for byte what Sign would make of
+// the statement. It is a quick way to a yes; after a no, only Open can tell.
+func Confirm(raw []byte, statement Speller) (_ Signed, ok bool) {
 	end := bytes.LastIndex(raw, []byte(sigMember))
-	if _, ok := statement.(Speller); !ok || end < 0 || Decode(raw, statement) != nil || statement.Check() != nil {
-		return false
+	if end < 0 || statement.Format().checkSize(raw) != nil || statement.Check() != nil {
+		return Signed{}, false
 	}
 	canonical, err := spell(statement)
 	sig, closed := bytes.CutSuffix(raw[end+len(sigMember):], []byte(`"}`))
-	return err == nil && closed && bytes.Equal(canonical[:len(canonical)-1], raw[:end]) &&
-		statement.Author().CheckSignature("", canonical, string(sig)) == nil
+	if err != nil || !closed || !bytes.Equal(canonical[:len(canonical)-1], raw[:end]) ||
+		statement.Author().CheckSignature("", canonical, string(sig)) != nil {
+		return Signed{}, false
+	}
+	return Signed{raw: raw}, true
 }

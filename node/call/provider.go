@@ -257,21 +257,17 @@ func (p *Path) settle(j *job, update func(func(*store.Tx) error) error, also fun
 }
 
 func (j *job) sign(signer *protocol.Signer, now time.Time) (*ahp.Receipt, *ahp.Settlement, error) {
-	e, usage := j.envelope, j.usage()
-	body := ahp.ReceiptBody{
+	e := j.envelope
+	receipt, err := ahp.SignReceipt(signer, ahp.ReceiptBody{
 		Settlement: j.id, Tool: e.Tool, Model: e.Model, Provider: e.Provider, Consumer: e.Consumer,
 		RequestHash: sum(j.request.hash), ResponseHash: sum(j.result.hash),
-		Usage: usage, Amount: j.charge().String(), Unit: "sat", Inputs: j.result.inputs.list(), Time: max(now.Unix(), 0),
+		Usage: j.usage(), Amount: j.charge().String(), Unit: "sat", Inputs: j.result.inputs.list(), Time: max(now.Unix(), 0),
 		Deal: e.Deal, Error: j.failureKind(),
-	}
-	receipt, err := ahp.SignReceipt(signer, body)
+	})
 	if err != nil || j.relayed != nil {
 		return receipt, nil, err
 	}
-	settlement, err := ahp.SignSettlement(signer, ahp.SettlementBody{
-		ID: j.id, Gateway: e.Provider, Consumer: e.Consumer, Provider: e.Provider, Tool: e.Tool, Model: e.Model,
-		Rail: j.rail, Amount: body.Amount, Unit: body.Unit, Fee: "0", Usage: usage, Time: body.Time,
-	})
+	settlement, err := ahp.SignSettlement(signer, receipt.DirectSettlement(j.rail))
 	return receipt, settlement, err
 }
 

@@ -86,30 +86,34 @@ func AppendFrame(dst []byte, f *Frame, payload []byte) ([]byte, error) {
 		short.Detail = protocol.Printable(short.Detail, maxDetail/utf8.UTFMax)
 		f.Problem = &short
 	}
-	header, err := f.header()
+	framed, err := f.appendHeader(dst)
 	if err != nil {
 		return dst, fmt.Errorf("encode %s frame: %w", f.Type, err)
 	}
-	if err := checkHeaderSize(uint64(len(header))); err != nil {
+	size := uint64(len(framed) - len(dst))
+	if err := checkHeaderSize(size); err != nil {
 		return dst, err
 	}
-	dst = binary.AppendUvarint(dst, uint64(len(header)))
-	return append(append(dst, header...), payload...), nil
+	framed = slices.Insert(framed, len(dst), binary.AppendUvarint(make([]byte, 0, binary.MaxVarintLen64), size)...)
+	return append(framed, payload...), nil
 }
 
 // Three of a small call's five frames have only a type and a size. They are
 // written and read without reflection, in the one spelling that we give them.
 
-func (f *Frame) header() ([]byte, error) {
+func (f *Frame) appendHeader(dst []byte) ([]byte, error) {
 	switch {
 	case f.Envelope != nil || f.Body || f.BodySize != 0 || f.ContentType != "" || f.Problem != nil:
 	case f.Freshness != tool.Freshness{} || f.Progress != nil:
 	case f.Receipt == nil && f.Settlement == nil:
-		return appendBare(make([]byte, 0, 40), f.Type, f.Size), nil
+		return appendBare(dst, f.Type, f.Size), nil
 	case f.Type == ResEnd && len(f.Receipt) > 0 && len(f.Settlement) > 0: // the encoder would parse them again
-		return slices.Concat([]byte(`{"type":"res_end","receipt":`), f.Receipt, []byte(`,"settlement":`), f.Settlement, []byte("}")), nil
+		dst = append(append(dst, `{"type":"res_end","receipt":`...), f.Receipt...)
+		return append(append(append(dst, `,"settlement":`...), f.Settlement...), '}'), nil
 	}
-	return json.Marshal(f)
+	buffer := bytes.NewBuffer(dst)
+	err := json.MarshalWrite(buffer, f)
+	return buffer.Bytes(), err
 }
 
 func appendBare(header []byte, typ FrameType, size int) []byte {

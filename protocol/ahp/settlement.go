@@ -64,6 +64,28 @@ func (s *SettlementBody) omitsUsage() bool { return s.Usage == Usage{} && s.Gate
 // GatewayFee returns the part of the amount that the gateway keeps.
 func (s *SettlementBody) GatewayFee() protocol.Amount { return amountOf(s.Fee, s.Unit) }
 
+// DirectSettlement returns what a provider says of a receipt's call if no gateway was in it.
+func (r *ReceiptBody) DirectSettlement(rail string) SettlementBody {
+	return SettlementBody{
+		ID: r.Settlement, Gateway: r.Provider, Consumer: r.Consumer, Provider: r.Provider, Tool: r.Tool, Model: r.Model,
+		Rail: rail, Amount: r.Amount, Unit: r.Unit, Fee: "0", Usage: r.Usage, Time: r.Time,
+	}
+}
+
+// openSettlementOf is OpenSettlement for one that came with a receipt. Most say nothing
+// that the receipt does not, and need no reading.
+func openSettlementOf(r *ReceiptBody, raw []byte) (*Settlement, error) {
+	s := &Settlement{SettlementBody: r.DirectSettlement(RailBalance)}
+	if r.Charge() == 0 {
+		s.Rail = RailFree
+	}
+	var foreseen bool
+	if s.Signed, foreseen = protocol.Confirm(raw, &s.SettlementBody); foreseen {
+		return s, nil
+	}
+	return OpenSettlement(raw)
+}
+
 // SignSettlement signs a settlement as its gateway.
 func SignSettlement(signer *protocol.Signer, body SettlementBody) (*Settlement, error) {
 	s := &Settlement{SettlementBody: body}
