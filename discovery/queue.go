@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -120,10 +121,14 @@ func (q *queue) add(tx *store.Tx, id ahp.ReceiptID, raw []byte, keep bool) (refu
 	if !sealable(id) || len(raw) > ahp.MaxReceipt {
 		return protocol.Malformed.Errorf("only a receipt that a Souk node issued can be sealed"), nil
 	}
-	fits, err := q.change(tx, id, func(item *queued) *queued {
-		if item == nil {
-			item = &queued{ID: id, Receipt: raw, Due: dueNext}
+	fresh := &queued{ID: id, Receipt: raw, Due: dueNext}
+	if !keep { // a node that pays for many calls has a full queue, and need not look for each in it
+		if counts, _, err := store.Load[queueCounts](tx, q.countsKey); err == nil && !counts.count(fresh, +1) {
+			return errQueueFull(), nil
 		}
+	}
+	fits, err := q.change(tx, id, func(item *queued) *queued {
+		item = cmp.Or(item, fresh)
 		if keep {
 			item.KeepUntil = time.Now().Add(keepFor).UnixMilli()
 			if !item.Stored {
@@ -133,10 +138,14 @@ func (q *queue) add(tx *store.Tx, id ahp.ReceiptID, raw []byte, keep bool) (refu
 		return item
 	})
 	if err == nil && !fits {
-		refusal = protocol.LimitReached("queued receipts", time.Hour,
-			"the queue of receipts is full, at %d receipts or %d MiB", maxQueued, queueSpace>>20)
+		refusal = errQueueFull()
 	}
 	return refusal, err
+}
+
+func errQueueFull() *protocol.Problem {
+	return protocol.LimitReached("queued receipts", time.Hour,
+		"the queue of receipts is full, at %d receipts or %d MiB", maxQueued, queueSpace>>20)
 }
 
 // tried notes how the publication of a receipt went, and when the next is due.

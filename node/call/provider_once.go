@@ -47,16 +47,22 @@ func servedKey(id ahp.SettlementID) string { return "served/" + string(id) }
 // recallServed returns the memo of a call, or nil. The ledger remembers a paid one for good.
 func (p *Path) recallServed(id ahp.SettlementID) (*memo[served], error) {
 	m, err := loadMemo[served](p.Store, servedKey(id))
-	if err = cmp.Or(err, p.Store.Err()); m != nil || err != nil { // a store that has failed shows writes that are lost
-		return m, err
+	if err = cmp.Or(err, p.Store.Err()); err != nil { // a store that has failed shows writes that are lost
+		return nil, err
+	} else if m != nil && (m.Value.Outcome == nil || m.Value.Outcome.Receipt != nil) {
+		return m, nil
 	}
 	row, err := p.Store.Ledger().OfCall(id)
-	if errors.Is(err, protocol.NotFound) {
+	switch {
+	case m == nil && errors.Is(err, protocol.NotFound):
 		return nil, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
+	case m == nil:
+		return p.memoOf(row)
 	}
-	return p.memoOf(row)
+	m.Value.Outcome.Receipt, m.Value.Outcome.Settlement = row.Receipt, row.Settlement
+	return m, nil
 }
 
 // memoOf returns what the row of a call says of it.
@@ -191,6 +197,9 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 			m.Bytes, m.Value.Kept, m.Value.Result, m.Value.ContentType = size, true, kept.result, j.result.ContentType
 		}
 		if hold != nil {
+			if j.charge() > 0 { // the ledger has its papers
+				m.Value.Outcome = &Outcome{Problem: done.Problem}
+			}
 			if err := errors.Join(hold.Capture(tx, string(j.id), j.charge()), j.ticket.Use(tx)); err != nil {
 				return err
 			}
