@@ -144,6 +144,17 @@ func (s *Shelf) Tools() []Shared {
 	return all
 }
 
+// All yields what is on the shelf by folded name, in no order. The shelf is locked meanwhile.
+func (s *Shelf) All(yield func(string, tool.Tool) bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for name, it := range s.items {
+		if !yield(name, it.Tool) {
+			return
+		}
+	}
+}
+
 // Offered returns the working tools that viewer may see. The zero key stands for
 // the whole network.
 func (s *Shelf) Offered(viewer protocol.Key) []ahp.Capability {
