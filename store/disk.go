@@ -37,11 +37,13 @@ func (d *disk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, er
 }
 
 func (d *disk) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	d.try(func() error { return d.store.witness.forget(old) })
 	return d.create(name, func() (vfs.File, error) { return d.FS.ReuseForWrite(old, name, category) })
 }
 
 func (d *disk) create(name string, onDisk func() (vfs.File, error)) (vfs.File, error) {
 	f := &diskFile{disk: d, name: name}
+	d.try(f.testify)
 	if d.try(func() (err error) { f.File, err = onDisk(); return err }) {
 		return f, nil
 	}
@@ -84,7 +86,7 @@ func (d *disk) Rename(old, name string) error {
 // Remove may fail, which Pebble takes well. Once the store has failed, the files
 // that Pebble thinks obsolete are the only copy on disk.
 func (d *disk) Remove(name string) error {
-	if d.store.Err() == nil {
+	if d.try(func() error { return d.store.witness.forget(name) }) {
 		return d.FS.Remove(name)
 	}
 	d.spare.Remove(d.PathBase(name)) // if it is there
@@ -96,13 +98,15 @@ type diskFile struct {
 	vfs.File
 	disk    *disk
 	name    string
-	written int64
+	written extent
 	spare   vfs.File // takes its place after the failure
 }
 
 func (f *diskFile) Write(p []byte) (int, error) {
+	longer := f.written
+	longer.Write(p) // first, since the file may change p
 	if f.disk.try(func() error { _, err := f.File.Write(p); return err }) {
-		f.written += int64(len(p))
+		f.written = longer
 		return len(p), nil
 	}
 	if err := f.moveToSpare(); err != nil {
@@ -132,19 +136,24 @@ func (f *diskFile) moveToSpare() (err error) {
 		return err
 	}
 	if start, err := f.disk.FS.Open(f.name); err == nil {
-		io.CopyN(f.spare, start, f.written)
+		io.CopyN(f.spare, start, f.written.size)
 		start.Close()
 	}
 	return nil
 }
 
+// testify tells the witness that all that was written is on the disk.
+func (f *diskFile) testify() error { return f.disk.store.witness.note(f.name, f.written) }
+
 func (f *diskFile) Sync() error {
 	f.disk.try(f.File.Sync)
+	f.disk.try(f.testify)
 	return nil
 }
 
 func (f *diskFile) SyncData() error {
 	f.disk.try(f.File.SyncData)
+	f.disk.try(f.testify)
 	return nil
 }
 

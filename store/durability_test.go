@@ -322,7 +322,7 @@ func TestADamagedTableIsAnError(t *testing.T) {
 		s.Get("/a")
 		err = s.Close()
 	}
-	if !errors.Is(err, protocol.Unavailable) || !strings.Contains(err.Error(), ".sst is damaged") {
+	if !errors.Is(err, protocol.Unavailable) || !strings.Contains(err.Error(), ".sst is not as it was written") {
 		t.Errorf("got %v", err)
 	}
 }

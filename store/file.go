@@ -21,7 +21,8 @@ func WriteFile(path string, data []byte) error {
 }
 
 // StreamFile is WriteFile for all that write writes. If that fails, the old file stays.
-func StreamFile(path string, write func(io.Writer) error) error {
+func StreamFile(path string, write func(io.Writer) error) (err error) {
+	defer func() { err = Advise(err) }()
 	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".part")
 	if err != nil {
 		return err

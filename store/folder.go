@@ -24,10 +24,11 @@ const Format = 1
 
 // What a node's folder holds.
 const (
-	formatFile = "format"
-	lockFile   = "lock"
-	keyFile    = "key.pem"
-	dataFolder = "store"
+	formatFile  = "format"
+	lockFile    = "lock"
+	keyFile     = "key.pem"
+	dataFolder  = "store"
+	witnessFile = "synced"
 )
 
 // ErrLocked says that another node has the folder open.
@@ -65,12 +66,15 @@ func lockFolder(dir string) (*flock.Flock, error) {
 	return lock, nil
 }
 
+const mendFormat = "if this version of Souk or an earlier one wrote the folder, put the number %d in %s"
+
 func checkFormat(dir string) (formatted bool, err error) {
 	path := filepath.Join(dir, formatFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if exists(filepath.Join(dir, dataFolder)) {
-			return false, fmt.Errorf("it has a %q folder but no %q file, so that folder is damaged or not Souk's", dataFolder, formatFile)
+			return false, protocol.Malformed.Errorf("it has a %q folder but no %q file, so that folder is damaged or not Souk's", dataFolder, formatFile).
+				WithHint(mendFormat, Format, path)
 		}
 		return false, nil
 	} else if err != nil {
@@ -78,7 +82,7 @@ func checkFormat(dir string) (formatted bool, err error) {
 	}
 	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || version < 1 {
-		return false, fmt.Errorf("%s does not hold a format version", path)
+		return false, protocol.Malformed.Errorf("%s does not hold a format version", path).WithHint(mendFormat, Format, path)
 	}
 	if version > Format {
 		return false, protocol.Conflict.Errorf("its format is %d, and this Souk reads up to %d", version, Format).
@@ -90,21 +94,34 @@ func checkFormat(dir string) (formatted bool, err error) {
 // loadKey reads the folder's key, or makes one if the folder has no data yet.
 func loadKey(dir string) (*protocol.Signer, error) {
 	path := filepath.Join(dir, keyFile)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if exists(filepath.Join(dir, dataFolder)) {
-			return nil, protocol.NotFound.Errorf("the ledger is there but its key, %s, is missing", path).
-				WithHint("restore the key from a backup, or start a new node in another folder")
-		}
-		return createKey(path)
-	} else if err != nil {
+	signer, err := readKey(dir)
+	if err != nil {
 		return nil, err
+	} else if signer == nil {
+		signer = protocol.GenerateSigner()
+		return signer, WriteFile(path, encodeKey(signer))
 	}
 	// A key that was copied in often arrives readable by all.
 	if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o077 != 0 {
 		if err := os.Chmod(path, 0o600); err != nil {
 			return nil, fmt.Errorf("the key is readable by others: %w", err)
 		}
+	}
+	return signer, nil
+}
+
+// readKey returns nil for a folder that has neither key nor data.
+func readKey(dir string) (*protocol.Signer, error) {
+	path := filepath.Join(dir, keyFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if exists(filepath.Join(dir, dataFolder)) || exists(filepath.Join(dir, witnessFile)) {
+			return nil, protocol.NotFound.Errorf("the folder has had a node, but its key, %s, is missing", path).
+				WithHint("restore the key from a backup, or start a new node in another folder")
+		}
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
 	if block, _ := pem.Decode(bytes.TrimPrefix(text, []byte("\uFEFF"))); block != nil {
 		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
@@ -114,11 +131,6 @@ func loadKey(dir string) (*protocol.Signer, error) {
 	}
 	return nil, protocol.Malformed.Errorf("%s is not an Ed25519 private key in PKCS #8 PEM", path).
 		WithHint("restore the key from a backup")
-}
-
-func createKey(path string) (*protocol.Signer, error) {
-	signer := protocol.GenerateSigner()
-	return signer, WriteFile(path, encodeKey(signer))
 }
 
 func encodeKey(signer *protocol.Signer) []byte {

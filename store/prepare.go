@@ -11,9 +11,9 @@ import (
 // settings. It refuses a folder of a newer format, as Open does.
 func Prepare(dir string) error {
 	if _, err := checkFormat(dir); err != nil {
-		return err
+		return Advise(err)
 	}
-	return os.MkdirAll(dir, 0o700)
+	return Advise(os.MkdirAll(dir, 0o700))
 }
 
 // IsOpen reports whether some process has the folder open now.

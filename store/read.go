@@ -97,7 +97,7 @@ func get(from pebble.Reader, key string) ([]byte, bool, error) {
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, false, nil
 	} else if err != nil {
-		return nil, false, fmt.Errorf("read %q: %w", key, err)
+		return nil, false, readFailure(key, err)
 	}
 	defer closer.Close()
 	return bytes.Clone(value), true, nil
@@ -128,8 +128,19 @@ func scan(from pebble.Reader, r Range, yield func(Item, error) bool) {
 		err = errors.Join(err, it.Error())
 	}
 	if err != nil {
-		yield(Item{}, fmt.Errorf("read %q: %w", r.Prefix, err))
+		yield(Item{}, readFailure(r.Prefix, err))
 	}
+}
+
+func readFailure(key string, err error) error {
+	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+		err = damagedTable(*info)
+	}
+	return fmt.Errorf("read %q: %w", key, err)
+}
+
+func damagedTable(info pebble.DataCorruptionInfo) error {
+	return damaged(fmt.Errorf("%s is not as it was written", info.Path))
 }
 
 // prefixEnd returns the first key after all those that start with prefix.

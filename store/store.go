@@ -9,11 +9,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -31,12 +33,13 @@ var ErrClosed = errors.New("the store is closed")
 
 // A Store is a node's folder, open. It is safe for concurrent use.
 type Store struct {
-	signer *protocol.Signer
-	log    *slog.Logger
-	lock   *flock.Flock // nil in memory
-	data   *pebbleds.Datastore
-	ledger *Ledger
-	clock  uptime
+	signer  *protocol.Signer
+	log     *slog.Logger
+	lock    *flock.Flock // nil in memory
+	data    *pebbleds.Datastore
+	witness *witness
+	ledger  *Ledger
+	clock   uptime
 
 	// users counts the operations under way, for Close to wait on: Pebble
 	// panics when it is used once closed.
@@ -65,7 +68,7 @@ type Options struct {
 func Open(dir string, options Options) (_ *Store, err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("open %s: %w", dir, err)
+			err = fmt.Errorf("open %s: %w", dir, Advise(err))
 		}
 	}()
 	lock, err := claim(dir)
@@ -109,10 +112,36 @@ func OpenMemory(signer *protocol.Signer, options Options) (*Store, error) {
 	return open(dataFolder, signer, options, 256<<10)
 }
 
-func open(path string, signer *protocol.Signer, options Options, memory int64) (*Store, error) {
+func open(path string, signer *protocol.Signer, options Options, memory int64) (_ *Store, err error) {
 	s := &Store{signer: signer, hot: hot{}, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
+	files := cmp.Or(options.FS, vfs.Default)
+	if s.witness, err = askWitness(files, path); err != nil {
+		return nil, err
+	}
+	settings := s.settings(&disk{FS: files, spare: vfs.NewMem(), store: s}, memory)
+	if s.data, err = pebbleds.NewDatastore(path, pebbleds.WithPebbleOpts(settings)); err != nil {
+		s.witness.close()
+		return nil, s.whyNotOpen(err)
+	}
+	err = s.load()
+	if err = cmp.Or(s.Err(), err); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// whyNotOpen explains Pebble's refusal. What the system did not refuse, it found in the files.
+func (s *Store) whyNotOpen(err error) error {
+	if _, refused := errors.AsType[syscall.Errno](err); !refused || errors.Is(err, fs.ErrNotExist) {
+		err = damaged(err)
+	}
+	return cmp.Or(s.Err(), Advise(err))
+}
+
+func (s *Store) settings(files vfs.FS, memory int64) *pebble.Options {
 	settings := &pebble.Options{
-		FS:           &disk{FS: cmp.Or(options.FS, vfs.Default), spare: vfs.NewMem(), store: s},
+		FS:           files,
 		Logger:       pebbleLog{s.log},
 		CacheSize:    3 * memory, // memtables are counted against it
 		MemTableSize: uint64(memory),
@@ -126,31 +155,26 @@ func open(path string, signer *protocol.Signer, options Options, memory int64) (
 	settings.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	// By default damage is fatal to the process. The read that met it gets an error.
 	settings.EventListener = &pebble.EventListener{
-		DataCorruption: func(info pebble.DataCorruptionInfo) { s.fail(fmt.Errorf("%s is damaged", info.Path)) },
+		DataCorruption: func(info pebble.DataCorruptionInfo) { s.stop(damagedTable(info)) },
 	}
-
-	var err error
-	if s.data, err = pebbleds.NewDatastore(path, pebbleds.WithPebbleOpts(settings)); err != nil {
-		return nil, cmp.Or(s.Err(), err)
-	}
-	err = s.load()
-	if err = cmp.Or(s.Err(), err); err != nil {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
+	return settings
 }
 
 const ownerKey = "/store/owner"
 
-func (s *Store) load() (err error) {
+func (s *Store) checkOwner() (found bool, _ error) {
 	owner, found, err := Load[protocol.Key](s, ownerKey)
+	if found && owner != s.signer.Key() {
+		err = protocol.Conflict.Errorf("the ledger is that of %s, but %s holds %s", owner, keyFile, s.signer.Key()).
+			WithHint("restore the node's own key, or start a new node in another folder")
+	}
+	return found, err
+}
+
+func (s *Store) load() error {
+	found, err := s.checkOwner()
 	if err != nil {
 		return err
-	}
-	if found && owner != s.signer.Key() {
-		return protocol.Conflict.Errorf("the ledger is that of %s, but %s holds %s", owner, keyFile, s.signer.Key()).
-			WithHint("restore the node's own key, or start a new node in another folder")
 	}
 	if !found {
 		if err := s.Update(func(tx *Tx) error { return tx.Save(ownerKey, s.signer.Key()) }); err != nil {
@@ -185,7 +209,11 @@ func (s *Store) close() error {
 	}
 	// The datastore's own Close would first rewrite memory as tables, which can
 	// take long. The log already holds it all.
-	err := cmp.Or(s.data.DB.Close(), s.Err())
+	err := s.data.DB.Close()
+	if err := s.witness.close(); err != nil {
+		s.fail(err)
+	}
+	err = cmp.Or(err, s.Err())
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Unlock())
 	}

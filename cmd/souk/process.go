@@ -81,7 +81,7 @@ func (c *cli) spawn(ctx context.Context, args []string) (status api.NodeStatus, 
 	// What the node cannot log, such as a crash, goes here.
 	crashes, err := os.OpenFile(daemon.CrashPath(c.dir), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return status, err
+		return status, store.Advise(err)
 	}
 	defer crashes.Close()
 

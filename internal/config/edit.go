@@ -50,7 +50,7 @@ func edit(dir string, change func(*file) ([]byte, error)) error {
 	}
 	lock := flock.New(filepath.Join(dir, "config.lock"))
 	if err := lock.Lock(); err != nil {
-		return fmt.Errorf("lock the settings: %w", err)
+		return fmt.Errorf("lock the settings: %w", store.Advise(err))
 	}
 	defer lock.Unlock()
 

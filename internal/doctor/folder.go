@@ -34,8 +34,8 @@ func failWith(err error, fix string) Check {
 
 func checkAbsent(dir string, silence error) Check {
 	if _, err := os.Stat(dir); err == nil {
-		if err := store.Prepare(dir); err != nil {
-			return failWith(fmt.Errorf("no node can start in %s: %w", dir, err), "restore the folder from a backup, or give another --dir")
+		if err := store.Check(dir); err != nil {
+			return failWith(fmt.Errorf("no node can work in %s: %w", dir, err), "restore the folder from a backup, or give another --dir")
 		}
 	}
 	switch {
@@ -78,7 +78,7 @@ func checkDisk(dir string, failure error) Check {
 	switch {
 	case failure != nil:
 		return fail(fmt.Sprintf("the node makes and takes no calls, since %v (%s)", failure, free),
-			"free or repair the disk, then restart the node: `souk down`, `souk up --detach`")
+			cmp.Or(protocol.ProblemOf(failure).Hint, "free or repair the disk, then restart the node"))
 	case err == nil && usage.AvailBytes < minFree:
 		return fail("the disk is full, or nearly: "+free, fmt.Sprintf("free at least %d MiB on the disk that holds %s", minFree>>20, dir))
 	}
