@@ -53,7 +53,7 @@ func remedy(err error, otherwise string) string {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return "free some space on the disk"
 	case errors.Is(err, syscall.EROFS):
-		return "mount the disk for writing"
+		return "mount the disk for writing, or copy the folder to another"
 	case errors.Is(err, fs.ErrPermission):
 		return "let this account read and write the folder and its files"
 	}
