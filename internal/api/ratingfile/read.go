@@ -184,7 +184,7 @@ func compact(text jsontext.Value) (jsontext.Value, error) {
 	if len(text) > maxRecord {
 		return nil, protocol.TooLarge.Errorf("a record of over 1 MiB is no rating")
 	}
-	if err := text.Compact(); err != nil {
+	if err := text.Compact(jsontext.AllowInvalidUTF8(false), jsontext.AllowDuplicateNames(false)); err != nil {
 		return nil, protocol.Decode(text, new(jsontext.Value)) // which words the fault
 	}
 	return text, nil

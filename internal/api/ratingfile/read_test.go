@@ -66,7 +66,7 @@ func TestAFailedExportLeavesTheLastOne(t *testing.T) {
 
 // FuzzRead checks that whatever is read as a record is written and read again the same.
 func FuzzRead(f *testing.F) {
-	for _, text := range []string{"{\"a\":1}\n{}", "[{\"a\":\"\\\"\"}]", "x{\n{}"} {
+	for _, text := range []string{"{\"a\":1}\n{}", "[{\"a\":\"\\\"\"}]", "x{\n{}", "{\"\x82\":1}", `{"a":1,"a":2}`} {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
