@@ -19,6 +19,7 @@ import (
 	"github.com/souk/souk/internal/config"
 	"github.com/souk/souk/internal/daemon"
 	"github.com/souk/souk/node"
+	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/mail"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/task"
@@ -64,6 +65,9 @@ func run(broker string, out io.Writer) {
 	for _, question := range must(hub.Approvals().List()) {
 		must(hub.Approvals().Approve(ctx, question.ID))
 	}
+	// A device calls only what it is granted.
+	must(hub.Hub().Grant("thermo", access.Grants{Tools: []string{"aircon.*"}}))
+	must(hub.Hub().Grant("aircon", access.Grants{Tools: []string{"thermo.read"}}))
 
 	assistant := must(node.Open(ctx, node.Config{InMemory: true, Listen: loopback}))
 	defer assistant.Close()

@@ -18,6 +18,7 @@ import (
 	"github.com/souk/souk/internal/front/hub"
 	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/node"
+	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/protocol/tool"
 )
 
@@ -49,7 +50,8 @@ func soukHub(ctx context.Context, s setup) (player, error) {
 			waiting, err := n.Approvals().List()
 			for _, approval := range waiting {
 				_, failure := n.Approvals().Approve(ctx, approval.ID)
-				err = errors.Join(err, failure)
+				_, refusal := n.Hub().Grant(approval.Subject, access.Grants{Tools: []string{"*"}})
+				err = errors.Join(err, failure, refusal)
 			}
 			return err
 		},

@@ -202,7 +202,7 @@ func question(d *Declaration, added []string) access.Approval {
 	summary := fmt.Sprintf("the device %s (%s) asks to add %d: %s", d.Agent.Name, d.Agent.DID, len(added), strings.Join(added, ", "))
 	if len(added) == 0 {
 		_, all := d.within(&Declaration{})
-		summary = fmt.Sprintf("the device %s (%s) asks to join over %s, and to call tools as an agent", d.Agent.Name, d.Agent.DID, d.Endpoint.Protocol)
+		summary = fmt.Sprintf("the device %s (%s) asks to join over %s", d.Agent.Name, d.Agent.DID, d.Endpoint.Protocol)
 		if len(all) > 0 {
 			summary += fmt.Sprintf(". Its capabilities and groups (%d): %s", len(all), strings.Join(all, ", "))
 		}
