@@ -87,11 +87,16 @@ func IsAddress(text string) bool {
 	return found && (strings.EqualFold(scheme, "http") || strings.EqualFold(scheme, "https"))
 }
 
+// maxURL is the length that AHP 3.2 says to assume.
+const maxURL = 8 << 10
+
 // ParseAddress reads a URL. It must be https, unless its host is this machine (AHP 11).
 func ParseAddress(text string) (Address, error) {
 	u, err := url.Parse(text)
 	switch {
-	case err != nil || !IsAddress(text) || u.Hostname() == "" || strings.ContainsAny(u.Host, "%") || len(text) > 8<<10:
+	case len(text) > maxURL:
+		return Address{}, protocol.TooLarge.Errorf("a URL is at most %d bytes", maxURL).WithHint("give large parameters apart from it")
+	case err != nil || !IsAddress(text) || u.Hostname() == "" || strings.ContainsAny(u.Host, "%"):
 		return Address{}, protocol.Malformed.Errorf("%.80q is not a URL such as https://example.org/tool/NAME", text)
 	case u.User != nil:
 		return Address{}, protocol.Malformed.Errorf("the URL of an AHP server takes no name or password")
