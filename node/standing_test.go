@@ -183,9 +183,11 @@ func TestFreshKeysMoveNothingAndPushNobodyOut(t *testing.T) {
 	honest, cheat, friend, stranger := protocol.GenerateSigner(), protocol.GenerateSigner(), protocol.GenerateSigner(), protocol.GenerateSigner()
 	vouch(t, n, friend.Key())
 	all := [][]byte{ratingBy(friend, honest, "a", 5, now), ratingBy(stranger, honest, "b", 4, now)}
-	for range 2200 {
+	for i := range 10_000 {
 		fake := protocol.GenerateSigner()
-		all = append(all, ratingBy(fake, cheat, "c", 5, now), ratingBy(fake, honest, "d", 1, now))
+		if all = append(all, ratingBy(fake, cheat, "c", 5, now)); i%100 == 0 {
+			all = append(all, ratingBy(fake, honest, "d", 1, now))
+		}
 	}
 	must(n.ImportRatings(t.Context(), all...))
 	awaitStanding(t, n, honest.Key(), 1./12)

@@ -278,3 +278,17 @@ func TestPolling(t *testing.T) {
 		h.is(<-ended, nil)
 	})
 }
+
+func TestATaskOutlastsTheEnvelopeThatAskedForIt(t *testing.T) {
+	inHome(t, node.Config{}, func(t *testing.T, h *home) {
+		d, oven := h.approved("cook"), h.approved("oven", "bake")
+		brief := d.asks(oven.DID(), "bake").Body
+		brief.ExpiresIn = 5
+		h.equal([]string{d.send(must(d.Sign(brief))).Type}, msg.TypeTaskAccept)
+		request := oven.gets(msg.TypeTaskRequest)
+		oven.say(msg.TypeTaskAccept, msg.Reply{ReplyTo: request.ID})
+		d.getsNothing(90 * time.Second)
+		oven.say(msg.TypeTaskResult, msg.TaskResult{ReplyTo: request.ID, Result: []byte(`"baked"`)})
+		h.equal([]string{string(payloadOf[msg.TaskResult](d.gets(msg.TypeTaskResult)).Result)}, `"baked"`)
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -90,6 +91,25 @@ func TestBadEnvelopesNameTheCause(t *testing.T) {
 		t.Errorf("a number that would be rounded is signed: %v", err)
 	}
 	must(note(node, `{"n":9007199254740992,"s":"9007199254740993"}`))
+}
+
+func TestAnEnvelopeNeedsEveryRequiredMember(t *testing.T) {
+	members := []string{`"created_at":1`, `"msg_id":"a"`, `"payload":{}`, `"recipient":"*"`, `"sender":"` + string(device.DID()) + `"`, `"type":"note"`}
+	must(Open(byHand(strings.Join(members, ","))))
+	for i, member := range members {
+		raw := byHand(strings.Join(slices.Delete(slices.Clone(members), i, i+1), ","))
+		if _, err := Open(raw); !errors.Is(err, protocol.Malformed) || !strings.Contains(err.Error(), strings.Split(member, `"`)[1]) {
+			t.Errorf("without %s: %v", member, err)
+		}
+	}
+	text := "{" + strings.Join(members, ",") + "}"
+	if _, err := Open([]byte(text)); !errors.Is(err, protocol.BadSignature) {
+		t.Errorf("with no signature: %v", err)
+	}
+	// A device's author can compare this with the text that the device signed.
+	if _, err := Open([]byte(`{"signature":"00", ` + text[1:])); err == nil || !strings.Contains(err.Error(), protocol.HashOf([]byte(text)).String()) {
+		t.Errorf("with a wrong signature: %v", err)
+	}
 }
 
 func TestFreshness(t *testing.T) {

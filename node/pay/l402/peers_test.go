@@ -21,9 +21,12 @@ import (
 	"github.com/souk/souk/reputation"
 )
 
-func shareHello(t *testing.T, n *node.Node, price protocol.Amount) {
+func shareHello(t *testing.T, n *node.Node, price protocol.Amount, during ...func()) {
 	check(t, n.Share(tool.Tool{Name: "hello", Public: true, Safe: true, Pricing: tool.Pricing{Price: price}, Handler: tool.HandlerFunc(
 		func(_ context.Context, w tool.Writer, _ *tool.Request) error {
+			for _, do := range during {
+				do()
+			}
 			_, err := io.WriteString(w, "hello")
 			return err
 		})}))
@@ -138,7 +141,11 @@ func testApertureFromEcash(t *testing.T, ln *interop.Lightning) {
 func testAlby(t *testing.T, ln *interop.Lightning) {
 	provider, _ := startWithEcash(t, interop.MintOptions{}) // so that the 402 has two challenges
 	check(t, provider.Lightning().SetLND(t.Context(), direct(ln.B)))
-	shareHello(t, provider, 12*sat)
+	shareHello(t, provider, 12*sat, func() {
+		if got, err := provider.Wallet().Totals(); err != nil || got[l402.Account] != 12*sat {
+			t.Errorf("the tool runs before its preimage is spent: %v, %v", got, err)
+		}
+	})
 	var presented atomic.Value
 	handler := ahpHandler(provider)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -162,6 +169,10 @@ func testAlby(t *testing.T, ln *interop.Lightning) {
 	response, body := get(t, url, http.Header{"Authorization": {presented.Load().(string)}})
 	if response.StatusCode != http.StatusPaymentRequired || !strings.HasPrefix(response.Header.Get("WWW-Authenticate"), "L402 ") {
 		t.Fatalf("a reused preimage got %s: %s", response.Status, body)
+	}
+	offer, amount, _ := provider.Lightning().OfferIn(response.Header)
+	if amount != 12*sat || !strings.Contains(body, `"amount":"12"`) || !strings.Contains(body, `"invoice":"`+offer.Invoice+`"`) || !strings.Contains(body, `"macaroon":"`+offer.Macaroon+`"`) {
+		t.Errorf("the challenge is %+v for %v sat, and the body %s", offer, amount, body)
 	}
 	if got, err := provider.Wallet().Totals(); err != nil || got[l402.Account] != 12*sat || got[pay.Earned] != -12*sat {
 		t.Fatal(got, err)
