@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"time"
@@ -15,8 +16,12 @@ import (
 	"github.com/souk/souk/reputation"
 )
 
-// feedRest is how many times as long as they took to work out a feed's figures are reused.
-const feedRest = 20
+// A feed's figures are reused for feedRest times as long as they took to work out, and
+// while nothing changes for feedLife, since ratings fade and fall due.
+const (
+	feedRest = 20
+	feedLife = time.Minute
+)
 
 // A Feed is the network's ratings for those who are not peers (AHP 9.3 and 9.4). It goes
 // by what was published with a settlement, and by nothing that is private to the node:
@@ -31,10 +36,13 @@ type Feed struct {
 
 // A digest is a feed at one time.
 type digest struct {
-	stay    *stay
-	stale   time.Time
-	table   *reputation.Table
-	ratings map[protocol.Key][]replica.Held // by subject, newest first; all of them under the zero key
+	stay     *stay
+	changes  int64 // the book's, when it was begun
+	gateways []protocol.Key
+	made     time.Time
+	stale    time.Time
+	table    *reputation.Table
+	ratings  map[protocol.Key][]replica.Held // by subject, newest first; all of them under the zero key
 }
 
 // A FeedPage is some of the ratings of a subject, and what all of them come to.
@@ -75,8 +83,8 @@ func (f *Feed) Page(viewer, subject protocol.Key, cursor string, limit int) (*Fe
 	d := f.current(s)
 	verdict, settled, count := d.judge(subject)
 	page, rest := &FeedPage{Standing: verdict.Standing, Settled: settled, Count: count}, d.ratings[subject]
-	for cursor != "" && len(rest) > 0 && rest[0].Summary[:cursorSize] >= string(last) {
-		rest = rest[1:]
+	if cursor != "" {
+		rest = rest[sort.Search(len(rest), func(i int) bool { return rest[i].Summary[:cursorSize] < string(last) }):]
 	}
 	if len(rest) > limit {
 		rest, page.Next = rest[:limit], protocol.Base64.EncodeToString([]byte(rest[limit-1].Summary[:cursorSize]))
@@ -115,8 +123,12 @@ const cursorSize = 24
 func (f *Feed) current(s *stay) *digest {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	began := time.Now()
-	if d := f.digest; d != nil && d.stay == s && began.Before(d.stale) {
+	began, d := time.Now(), f.digest
+	if d != nil && d.stay == s && began.Before(d.stale) {
+		return d
+	}
+	changes, gateways := s.reputation.Changes(), f.node.knownGateways()
+	if d != nil && d.stay == s && d.changes == changes && slices.Equal(d.gateways, gateways) && began.Sub(d.made) < feedLife {
 		return d
 	}
 	evidence, held := reputation.NewEvidence(), map[string]replica.Held{}
@@ -126,7 +138,7 @@ func (f *Feed) current(s *stay) *digest {
 	for _, summary := range slices.Sorted(maps.Keys(held)) { // so that each history grows at its end
 		evidence.Add(reputation.Rating(summary))
 	}
-	circle := reputation.Circle{Viewer: f.node.Key(), Members: s.members(), Gateways: f.node.knownGateways(), Shunned: s.network.IsBarred}
+	circle := reputation.Circle{Viewer: f.node.Key(), Members: s.members(), Gateways: gateways, Shunned: s.network.IsBarred}
 	view := evidence.View(circle, began.Unix())
 	var counted []replica.Held
 	for subject := range view.Providers() {
@@ -137,7 +149,7 @@ func (f *Feed) current(s *stay) *digest {
 		}
 	}
 	slices.SortFunc(counted, func(a, b replica.Held) int { return strings.Compare(b.Summary, a.Summary) })
-	d := &digest{stay: s, table: reputation.Tabulate(f.policy, view), ratings: map[protocol.Key][]replica.Held{{}: counted}}
+	d = &digest{stay: s, changes: changes, gateways: gateways, made: began, table: reputation.Tabulate(f.policy, view), ratings: map[protocol.Key][]replica.Held{{}: counted}}
 	for _, h := range counted {
 		subject := reputation.Rating(h.Summary).Subject()
 		d.ratings[subject] = append(d.ratings[subject], h)

@@ -8,6 +8,9 @@ import (
 
 // openWallet opens the node's rails, the preferred first, and the wallet on them.
 func (n *Node) openWallet() (err error) {
+	if err := pay.IndexJournal(n.store); err != nil {
+		return err
+	}
 	if n.ecash, err = cashu.Open(n.store); err != nil {
 		return err
 	}

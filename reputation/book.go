@@ -77,6 +77,7 @@ type Book struct {
 	callsMu sync.Mutex
 	calls   observations
 
+	changes atomic.Int64
 	changed work.Bell
 	stop    context.CancelFunc
 	tasks   work.Group

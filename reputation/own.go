@@ -40,7 +40,7 @@ func (b *Book) keep(ctx context.Context, r Rating, raw []byte, row *store.Row) e
 	if err = b.flush(ctx); err == nil {
 		err = b.correct(ctx, r.call())
 	}
-	b.Refresh()
+	b.rejudge(r.Subject())
 	return err
 }
 

@@ -101,7 +101,7 @@ func (b *Book) Added(kind Kind, summary string) {
 		b.out[r.call()] = max(r, b.out[r.call()])
 	}
 	b.evidence.Add(r)
-	b.changed.Ring()
+	b.change()
 }
 
 // Removed undoes one Added. A list of vouches that was replaced has gone already.
@@ -110,7 +110,7 @@ func (b *Book) Removed(kind Kind, summary string) {
 	defer b.evidenceMu.Unlock()
 	if kind != Vouches {
 		b.evidence.Remove(Rating(summary))
-		b.changed.Ring()
+		b.change()
 	} else if list := unpackVouches(summary); b.lists[list.Voucher] == summary {
 		b.setVouches(list.Voucher, nil)
 		delete(b.lists, list.Voucher)

@@ -37,8 +37,16 @@ func (b *Book) keepFresh(ctx context.Context) {
 // It does not wait.
 func (b *Book) Reconsider() {
 	b.voicesStale.Store(true)
+	b.change()
+}
+
+func (b *Book) change() {
+	b.changes.Add(1)
 	b.changed.Ring()
 }
+
+// Changes counts the changes to the book's records, and the calls of Reconsider.
+func (b *Book) Changes() int64 { return b.changes.Load() }
 
 // Refresh brings voices and verdicts up to date, and returns when they are.
 func (b *Book) Refresh() {
@@ -48,6 +56,17 @@ func (b *Book) Refresh() {
 	b.evidenceMu.RLock()
 	defer b.evidenceMu.RUnlock()
 	b.table.Store(Tabulate(b.policy, b.view.Load().At(time.Now().Unix())))
+}
+
+// rejudge brings one provider's verdict up to date, and leaves the others to the background.
+func (b *Book) rejudge(provider protocol.Key) {
+	defer b.change()
+	b.RefreshVoices()
+	b.tabulating.Lock()
+	defer b.tabulating.Unlock()
+	b.evidenceMu.RLock()
+	defer b.evidenceMu.RUnlock()
+	b.table.Store(b.table.Load().with(provider, Tabulate(b.policy, b.view.Load().At(time.Now().Unix()), provider)))
 }
 
 // RefreshVoices is Refresh for the voices alone.

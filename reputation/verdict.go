@@ -1,6 +1,10 @@
 package reputation
 
-import "github.com/souk/souk/protocol"
+import (
+	"maps"
+
+	"github.com/souk/souk/protocol"
+)
 
 // A Verdict is what choosing a provider needs to know of it.
 type Verdict struct {
@@ -54,6 +58,14 @@ func tabulate(policy Policy, v *View, providers []protocol.Key, explain func(Ter
 		enter(provider)
 	}
 	return t
+}
+
+// with returns a copy in which one provider is as a later table has it.
+func (t *Table) with(provider protocol.Key, later *Table) *Table {
+	merged := &Table{maps.Clone(t.of), t.unrated, t.callWeight}
+	delete(merged.of, provider)
+	maps.Copy(merged.of, later.of)
+	return merged
 }
 
 // Verdict joins a provider's ratings with the viewer's experience of it, as of now.

@@ -54,9 +54,18 @@ const (
 	rowPrefix  = "/ledger/row/"  // place: Row
 	idPrefix   = "/ledger/id/"   // receipt id: place
 	paidPrefix = "/ledger/paid/" // settlement id: receipt id
-	ringPrefix = "/ledger/ring/" // ring, a NUL and a number: place and receipt id
+	ringPrefix = "/ledger/ring/" // ring, a NUL and a number: place, receipt id and label
 	lastKey    = "/ledger/last"  // receipt id of the operator's latest call
 )
+
+// byParty leads from the other party to its rows.
+var byParty = Index{Records: rowPrefix, Prefix: "/ledger/with/", Labels: func(item Item) ([]string, error) {
+	var row struct {
+		With protocol.Key `json:"with"`
+	}
+	err := item.Decode(&row)
+	return []string{LabelOf(row.With)}, err
+}}
 
 // A Ledger is the record of the calls that a node made and served.
 type Ledger struct {
@@ -69,8 +78,10 @@ type Ledger struct {
 
 func openLedger(s *Store) (l *Ledger, err error) {
 	l = &Ledger{store: s, rings: map[string]*ringSpan{}}
-	l.place, err = firstNumber(s, Range{Prefix: rowPrefix, Reverse: true})
-	return l, err
+	if l.place, err = firstNumber(s, Range{Prefix: rowPrefix, Reverse: true}); err != nil {
+		return nil, err
+	}
+	return l, byParty.CatchUp(s)
 }
 
 // firstNumber returns the Number that names the first item of a range, or 0.
@@ -119,6 +130,7 @@ func (l *Ledger) Append(tx *Tx, e EncodedRow) {
 	place := Number(l.place)
 	tx.Put(rowPrefix+place, e.json)
 	tx.Put(idPrefix+string(e.row.ID), []byte(place))
+	byParty.Add(tx, LabelOf(e.row.With), place)
 	if e.row.Paid != "" {
 		tx.Put(paidPrefix+string(e.row.Paid), []byte(e.row.ID))
 	}
@@ -172,11 +184,16 @@ type Filter struct {
 	After int64  // the Place of the last row already seen
 }
 
-// Rows yields the rows that pass the filter, oldest first.
+// Rows yields the rows that pass the filter, oldest first. It reads none that are too
+// early, or another party's.
 func (l *Ledger) Rows(f Filter) iter.Seq2[*Row, error] {
 	return func(yield func(*Row, error) bool) {
-		from := max(0, f.After, f.Since.UnixMicro())
-		for item, err := range l.store.Scan(Range{Prefix: rowPrefix, From: Number(from)}) {
+		from := Number(max(0, f.After, f.Since.UnixMicro()))
+		items := l.store.Scan(Range{Prefix: rowPrefix, From: from})
+		if !f.With.IsZero() {
+			items = byParty.Scan(l.store, LabelOf(f.With), from)
+		}
+		for item, err := range items {
 			var row *Row
 			if err == nil {
 				row, err = decodeRow(item)

@@ -30,12 +30,14 @@ func (l *Ledger) AppendToRing(tx *Tx, e EncodedRow, ring string, size int64) err
 		if err != nil {
 			return err
 		}
-		place, id, _ := strings.Cut(string(value), " ")
+		place, rest, _ := strings.Cut(string(value), " ")
+		id, label, _ := strings.Cut(rest, " ") // an earlier version wrote none, and its stays in the index
+		tx.Delete(byParty.key(label, place))
 		tx.Delete(rowPrefix + place)
 		tx.Delete(idPrefix + id)
 		tx.Delete(oldest)
 	}
 	l.Append(tx, e)
-	tx.Put(prefix+Number(span.newest), []byte(Number(e.row.Place)+" "+string(e.row.ID)))
+	tx.Put(prefix+Number(span.newest), []byte(Number(e.row.Place)+" "+string(e.row.ID)+" "+LabelOf(e.row.With)))
 	return nil
 }

@@ -102,20 +102,17 @@ var Withdraw = Op[MoneyRequest, pay.Withdrawn]{"withdraw", func(ctx context.Cont
 }}
 
 // Entries writes each pay.Entry of the journal to the session's output, as Ledger does its rows.
-var Entries = Op[LedgerRequest, None]{"entries", func(ctx context.Context, s *Session, r LedgerRequest) (None, error) {
-	var accounts []pay.Account
+var Entries = Op[LedgerRequest, None]{"entries", func(ctx context.Context, s *Session, r LedgerRequest) (_ None, err error) {
+	var with protocol.Key
 	if r.With != "" {
-		key, err := s.Node.ResolveKey(r.With)
-		if err != nil {
+		if with, err = s.Node.ResolveKey(r.With); err != nil {
 			return None{}, err
 		}
-		accounts = []pay.Account{pay.At(key), pay.For(key)}
 	}
 	out := bufio.NewWriterSize(s.Out, 64<<10)
 	lines := jsontext.NewEncoder(out)
-	for e, err := range s.Node.Wallet().Entries() {
-		if err = cmp.Or(err, ctx.Err()); err == nil && !e.Time.Before(r.Since) &&
-			(accounts == nil || slices.Contains(accounts, e.From) || slices.Contains(accounts, e.To)) {
+	for e, err := range s.Node.Wallet().EntriesSince(r.Since, with) {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
 			err = json.MarshalEncode(lines, e)
 		}
 		if err != nil {

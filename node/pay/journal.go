@@ -3,6 +3,7 @@ package pay
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -114,8 +115,37 @@ func note(tx *store.Tx, e Entry) error {
 	if e.Time = time.Now(); err != nil {
 		return err
 	}
-	return tx.Save(entryPrefix+store.Number(number), &e)
+	name := store.Number(number)
+	for _, label := range e.labels() {
+		journalIndex.Add(tx, label, name)
+	}
+	return tx.Save(entryPrefix+name, &e)
 }
+
+// journalIndex leads to the entries of each second, and to those of each peer.
+var journalIndex = store.Index{Records: entryPrefix, Prefix: "/pay/index/", Labels: func(item store.Item) ([]string, error) {
+	var e Entry
+	err := item.Decode(&e)
+	return e.labels(), err
+}}
+
+// secondMark starts the label of a second, and no key's.
+const secondMark = "@"
+
+func secondOf(t time.Time) string { return secondMark + store.Number(max(0, t.Unix())) }
+
+func (e *Entry) labels() []string {
+	labels := []string{secondOf(e.Time)}
+	for _, account := range []Account{e.From, e.To} {
+		if peer, ok := account.Peer(); ok {
+			labels = append(labels, store.LabelOf(peer))
+		}
+	}
+	return labels
+}
+
+// IndexJournal takes in the entries that an earlier version wrote. Call it before any money moves.
+func IndexJournal(st *store.Store) error { return journalIndex.CatchUp(st) }
 
 func add(tx *store.Tx, key string, change protocol.Amount) error {
 	total, err := load(tx, key)
@@ -166,7 +196,42 @@ func (w *Wallet) Totals() (map[Account]protocol.Amount, error) {
 }
 
 // Entries yields the journal, oldest first.
-func (w *Wallet) Entries() iter.Seq2[*Entry, error] { return store.All[Entry](w.store, entryPrefix) }
+func (w *Wallet) Entries() iter.Seq2[*Entry, error] {
+	return w.EntriesSince(time.Time{}, protocol.Key{})
+}
+
+// EntriesSince is Entries from a time on, and of one peer's accounts unless that is the zero
+// key. It reads none that are another's, or from before the first that is late enough.
+func (w *Wallet) EntriesSince(since time.Time, peer protocol.Key) iter.Seq2[*Entry, error] {
+	return func(yield func(*Entry, error) bool) {
+		var from string
+		if !since.IsZero() {
+			var err error
+			if from, err = journalIndex.First(w.store, secondMark, secondOf(since)); err != nil {
+				yield(nil, err)
+			}
+			if from == "" {
+				return
+			}
+		}
+		items, accounts := w.store.Scan(store.Range{Prefix: entryPrefix, From: from}), []Account{At(peer), For(peer)}
+		if !peer.IsZero() {
+			items = journalIndex.Scan(w.store, store.LabelOf(peer), from)
+		}
+		for item, err := range items {
+			e := new(Entry)
+			if err == nil {
+				err = item.Decode(e)
+			}
+			if err == nil && (e.Time.Before(since) || !peer.IsZero() && !slices.Contains(accounts, e.From) && !slices.Contains(accounts, e.To)) {
+				continue
+			}
+			if !yield(e, err) || err != nil {
+				return
+			}
+		}
+	}
+}
 
 // A Balance is an amount that may be less than none.
 type Balance protocol.Amount
