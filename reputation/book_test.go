@@ -98,7 +98,12 @@ func (v *viewer) hear(rater, provider *protocol.Signer, score int, age time.Dura
 // call returns the ledger's row for a new call by the viewer.
 func (v *viewer) call(provider *protocol.Signer) *store.Row {
 	settlement := settle(v.t, provider, v.self).Bytes()
-	return &store.Row{ID: "rcpt_x", Role: store.Consumer, With: provider.Key(), Settlement: settlement, Place: time.Now().UnixMicro()}
+	row := &store.Row{ID: "rcpt_x", Time: time.Now(), Role: store.Consumer, With: provider.Key(), Receipt: []byte("{}"), Settlement: settlement}
+	encoded, err := row.Encode()
+	check(v.t, err)
+	check(v.t, v.store.UpdateLazily(func(tx *store.Tx) error { v.store.Ledger().Append(tx, encoded); return nil }))
+	row.Receipt = nil
+	return row
 }
 
 func (v *viewer) rate(row *store.Row, score int) *ahp.AnchoredRating {

@@ -2,7 +2,6 @@ package reputation
 
 import (
 	"math"
-	"time"
 
 	"github.com/souk/souk/store"
 )
@@ -16,12 +15,13 @@ func (b *Book) noteStay() error {
 		return err
 	}
 	if previous != "" {
-		since = max(since+1, time.Now().UnixMicro())
-		for row, err := range b.store.Ledger().Rows(store.Filter{After: since - 1}) { // if the clock went back
+		// Not by the clock: if that were set back, later calls would stand before the move.
+		for row, err := range b.store.Ledger().Newest(0) {
 			if err != nil {
 				return err
 			}
-			since = row.Place + 1
+			since = max(since, row.Place+1)
+			break
 		}
 	}
 	return b.store.Update(func(tx *store.Tx) error {

@@ -88,7 +88,7 @@ func (p *Path) honourDeal(j *job) error {
 		j.pricing, j.line = l.Terms(j.pricing), l.Key
 		return nil
 	}
-	return lines[0].ErrEnded()
+	return lines[0].Refuse(time.Unix(e.Time, 0))
 }
 
 // counts reports whether a tool's calls are measured in a unit, where "" is the call. In any

@@ -17,7 +17,7 @@ func (b *Book) Lines(role store.Role, with protocol.Key, name string) (open []*L
 	for l, err := range store.All[Line](b.store, linesOf(role, with, name)) {
 		if err != nil {
 			return nil, err
-		} else if !l.Closed {
+		} else if !l.Closed && (!l.Lapsed || time.Now().Before(l.Ends)) {
 			open = append(open, l)
 		}
 	}
@@ -103,14 +103,22 @@ func (h *Hold) Release() {
 
 // Count takes what a call used from a line. It belongs in the update that records the call.
 func Count(tx *store.Tx, key string, used int64) error {
-	return change(tx, key, func(l *Line) { l.Used += min(used, l.Left()) })
+	return change(tx, key, func(l *Line) { l.Used, l.Lapsed = l.Used+min(used, l.Left()), false })
 }
 
-// Close ends the node's use of lines. It is on disk when Close returns.
+// Close ends the node's use of lines: for good, unless it is only their term that is over by
+// this clock. It is on disk when Close returns.
 func (b *Book) Close(keys ...string) error {
+	return b.changeAll(keys, func(l *Line) {
+		l.Lapsed = l.Left() > 0 && !time.Now().Before(l.Ends)
+		l.Closed = l.Closed || !l.Lapsed
+	})
+}
+
+func (b *Book) changeAll(keys []string, edit func(*Line)) error {
 	return b.store.Update(func(tx *store.Tx) error {
 		for _, key := range keys {
-			if err := change(tx, key, func(l *Line) { l.Closed = true }); err != nil {
+			if err := change(tx, key, edit); err != nil {
 				return err
 			}
 		}
@@ -134,7 +142,7 @@ func (b *Book) Waive(id string) error {
 		for _, l := range d.Lines {
 			keys = append(keys, l.Key)
 		}
-		return b.Close(keys...)
+		return b.changeAll(keys, func(l *Line) { l.Closed = true })
 	}
 	return protocol.NotFound.Errorf("there is no deal %.80q", id).WithHint("souk deals lists them")
 }
@@ -153,5 +161,16 @@ func (l *Line) ErrEnded() *protocol.Problem {
 	if l.Left() == 0 {
 		return protocol.DealEnded.Errorf("the deal for %q has run out", l.Tool)
 	}
-	return protocol.DealEnded.Errorf("the term of the deal for %q ended on %s", l.Tool, l.Ends.UTC().Format(time.DateOnly))
+	return protocol.DealEnded.Errorf("the term of the deal for %q ended on %s, and the clock says %s",
+		l.Tool, l.Ends.UTC().Format(time.DateOnly), time.Now().UTC().Format(time.DateOnly))
+}
+
+// Refuse is ErrEnded for a provider, to a call of this date. A buyer takes DealEnded for good,
+// so it does not get that while the two clocks plainly differ on whether the term is over.
+func (l *Line) Refuse(dated time.Time) error {
+	if l.Left() == 0 || l.Ends.Sub(dated) <= time.Hour {
+		return l.ErrEnded()
+	}
+	return protocol.Mismatch.Errorf("%v, but the call is dated %s: it has waited too long, or one of the two clocks is wrong",
+		l.ErrEnded(), dated.UTC().Format(time.RFC3339))
 }

@@ -43,8 +43,10 @@ type Line struct {
 	Deal string `json:"deal"`
 	Key  string `json:"key"`
 	Used int64  `json:"used,omitzero"` // calls, or single units
-	// Closed says that the consumer has been told of the line's end.
+	// Closed says that the consumer has been told of the line's end. Lapsed says so of the end
+	// of its term, and counts only while the clock is past that, since the clock may be wrong.
 	Closed bool `json:"closed,omitzero"`
+	Lapsed bool `json:"lapsed,omitzero"`
 }
 
 // Left returns how many calls, or single units, have not been used.

@@ -87,7 +87,7 @@ func (e *entry) hub() string {
 // lapse says why the entry is no longer worth delivering, if it is not.
 func (e *entry) lapse(uptime time.Duration) *protocol.Problem {
 	if !e.Expires.IsZero() && !time.Now().Before(e.Expires) {
-		return protocol.Expired.Errorf("it expired before it was acknowledged")
+		return protocol.Expired.Errorf("it expired, by this node's clock, before it was acknowledged")
 	} else if int64(uptime.Seconds()) > e.Until {
 		return protocol.Expired.Errorf("it was not acknowledged in %d days", Keep/(24*time.Hour))
 	}

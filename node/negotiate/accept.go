@@ -126,7 +126,7 @@ func (e *edit) checkTerms() error {
 func freshOffer(payload jsontext.Value) (*anp.Offer, error) {
 	offer, err := anp.ParseOffer(payload)
 	if err == nil && offer.Expired(time.Now()) {
-		return nil, protocol.Expired.Errorf("the offer expired at %s", offer.ExpiresAt)
+		return nil, protocol.Expired.Errorf("the offer expired at %s, and the clock says %s", offer.ExpiresAt, anp.FormatTime(time.Now()))
 	}
 	return offer, err
 }

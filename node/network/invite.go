@@ -172,7 +172,7 @@ func (n *Network) redeem(ctx context.Context, network member.ID, secret member.S
 		case !again && len(i.UsedBy) >= i.Uses:
 			return protocol.Conflict.Errorf("the invitation has already been used")
 		case !again && n.hasExpired(i):
-			return protocol.Expired.Errorf("the invitation has expired")
+			return protocol.Expired.Errorf("the invitation has expired, by its inviter's clock, which says %s", time.Now().UTC().Format(time.RFC3339))
 		}
 		if err := withRoster(n, func(r *member.Roster) (err error) {
 			record, err = r.Admit(n.store.Signer(), key, i.Role)

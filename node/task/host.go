@@ -163,7 +163,10 @@ func (h *host) create(sender protocol.Key, v *visit) (*job, *news, error) {
 		return nil, nil, err
 	case before:
 		return nil, ending(protocol.ResultGone.Errorf("the task has already run, and its output is no longer kept")), nil
-	case time.Since(time.Unix(t.Envelope.Time, 0)) > Kept || v.From > 0 || v.Restarts > 0:
+	case time.Since(time.Unix(t.Envelope.Time, 0)) > Kept:
+		return nil, ending(protocol.OutcomeUnknown.Errorf("the provider does not remember the task, which may have run: its sender's clock dated it %s",
+			time.Unix(t.Envelope.Time, 0).UTC().Format(time.RFC3339))), nil
+	case v.From > 0 || v.Restarts > 0:
 		return nil, ending(protocol.OutcomeUnknown.Errorf("the provider does not remember the task, which may have run")), nil
 	case v.Cancel || h.early.Contains(t.Envelope.CallID()):
 		h.early.Add(t.Envelope.CallID(), true)

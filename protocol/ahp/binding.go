@@ -66,7 +66,8 @@ func (b Binding) CheckTime(now time.Time) error { return checkExpiry("binding", 
 
 func checkExpiry(what string, notAfter int64, now time.Time) error {
 	if now.Unix() > notAfter {
-		return protocol.Expired.Errorf("%s: it expired at %s", what, time.Unix(notAfter, 0).UTC().Format(time.RFC3339))
+		return protocol.Expired.Errorf("%s: it expired at %s, and the clock says %s",
+			what, time.Unix(notAfter, 0).UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}
 	return nil
 }

@@ -28,6 +28,7 @@ type Invoice struct {
 	PaymentHash [32]byte
 	Payee       [33]byte // the key that signed it
 	Expires     time.Time
+	Life        int64  // the seconds from its making to Expires
 	Description string // the payee's words; empty if the invoice has only their hash
 }
 
@@ -66,7 +67,8 @@ func Parse(text string) (*Invoice, error) {
 	}
 	invoice.PaymentHash = [32]byte(fields.bytes(tagHash))
 	invoice.Description = strings.ToValidUTF8(string(fields.bytes(tagDescription)), "\uFFFD")
-	invoice.Expires = time.Unix(number(signed[:timeWords])+fields.lifetime(), 0).UTC()
+	invoice.Life = fields.lifetime()
+	invoice.Expires = time.Unix(number(signed[:timeWords])+invoice.Life, 0).UTC()
 	return invoice, nil
 }
 

@@ -59,6 +59,9 @@ func TestTheExamplesOfBOLT11(t *testing.T) {
 		case 10:
 			hash, expires = "462264ede7e14047e9b249da94fefc47f41f7d02ee9b091815a5506bc8abf75f", 1572468703+7*24*hour
 		}
+		if want.Life = expires - 1496314658; i == 10 {
+			want.Life = 7 * 24 * hour
+		}
 		if *got != want || hex.EncodeToString(got.PaymentHash[:]) != hash || got.Expires.Unix() != expires {
 			t.Errorf("example %d: got %+v", i, got)
 		}

@@ -29,6 +29,9 @@ type Funding struct {
 type funding struct {
 	Funding
 	Quote string `json:"quote"` // whoever knows it can take the ecash
+	// Until is the seconds of uptime for which it is kept whatever the clock says, since
+	// ecash that is paid for once it is forgotten is lost.
+	Until int64 `json:"until,omitzero"`
 }
 
 // Fund asks a mint for an invoice, whose ecash the wallet collects by itself once it is paid.
@@ -67,6 +70,7 @@ func (w *Wallet) Fund(ctx context.Context, address string, amount protocol.Amoun
 			return protocol.Mismatch.Errorf("the mint %s asks %v sat for %v of ecash", m.URL, invoice.Amount, amount)
 		}
 		f.Mint, f.Quote, f.Invoice, f.Expires = m.URL, q.ID, q.Invoice, invoice.Expires
+		f.Until = int64(w.store.Uptime().Seconds()) + invoice.Life
 		return w.store.Update(func(tx *store.Tx) error { return tx.Save(fundingPrefix+f.ID, f) })
 	})
 	if err != nil {
@@ -94,7 +98,9 @@ func (w *Wallet) AwaitFunding(ctx context.Context, f *Funding) error {
 	}
 }
 
-func unpaidFunding() error { return protocol.Expired.Errorf("the invoice was not paid in time") }
+func unpaidFunding() error {
+	return protocol.Expired.Errorf("the invoice was not paid in time, by this node's clock")
+}
 
 // collectFunding takes the ecash of an invoice, or returns PaymentRequired while it is not paid.
 func (w *Wallet) collectFunding(ctx context.Context, public *Funding) error {
@@ -117,7 +123,7 @@ func (w *Wallet) collectFunding(ctx context.Context, public *Funding) error {
 			refused, _ := errors.AsType[*refusal](err)
 			forgotten := refused != nil && time.Since(f.Expires) > 30*24*time.Hour
 			switch {
-			case forgotten || err == nil && q.State == unpaid && time.Since(f.Expires) > fundingGrace:
+			case (forgotten || err == nil && q.State == unpaid && time.Since(f.Expires) > fundingGrace) && int64(w.store.Uptime().Seconds()) >= f.Until:
 				if err := w.store.Update(func(tx *store.Tx) error { tx.Delete(key); return nil }); err != nil {
 					return err
 				}

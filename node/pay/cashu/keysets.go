@@ -63,7 +63,7 @@ func (m *mint) active() (best cashu.Keyset, _ error) {
 		}
 	}
 	if best.ID == "" {
-		return best, protocol.Unavailable.Errorf("the mint %s makes no ecash in sat now", m.URL)
+		return best, protocol.Unavailable.Errorf("the mint %s makes no ecash in sat now, or only with keys that have expired by this node's clock", m.URL)
 	}
 	return best, nil
 }

@@ -94,7 +94,7 @@ func (w *Wallet) prepareMelt(ctx context.Context, p pay.Payment) (*payment, erro
 	case invoice.Amount > p.Most:
 		return nil, protocol.OverBudget.Errorf("the invoice is for %v sat, and may cost only %v", invoice.Amount, p.Most)
 	case !time.Now().Before(invoice.Expires):
-		return nil, protocol.Expired.Errorf("the invoice has expired")
+		return nil, protocol.Expired.Errorf("the invoice has expired, by this node's clock")
 	}
 	return w.fromAny(nil, func(address string) (*payment, error) {
 		var q quote

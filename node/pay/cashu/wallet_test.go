@@ -2,6 +2,7 @@ package cashu
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"github.com/souk/souk/internal/interop"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/store"
 )
 
 func TestFunding(t *testing.T) {
@@ -29,6 +31,13 @@ func TestFunding(t *testing.T) {
 	want(t, "lost", stale.total(pay.Lost), 0)
 
 	f = must(p.Fund(t.Context(), mint.URL, sat(7)))
+	// A clock that jumps years ahead does not make the wallet forget an invoice that can still be paid.
+	wantKind(t, p.store.Update(func(tx *store.Tx) error {
+		kept, _, err := store.Load[funding](tx, fundingPrefix+f.ID)
+		kept.Expires = kept.Expires.AddDate(-5, 0, 0)
+		return errors.Join(err, tx.Save(fundingPrefix+f.ID, kept))
+	}), nil)
+	wantKind(t, p.Recover(t.Context()), protocol.PaymentRequired)
 	mint.Pay(f.Invoice)
 	mint.LoseReply("/v1/mint/bolt11")
 	wantKind(t, p.AwaitFunding(t.Context(), f), nil)
