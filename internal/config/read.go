@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -57,7 +59,11 @@ func decode(path string, text []byte) (*file, error) {
 		return nil, f.at(line, unknownKey(unknown.Errors[0].Key()))
 	}
 	if invalid, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := invalid.Position()
+		line, column := invalid.Position()
+		if stray := characterAt(text, line, column); stray >= utf8.RuneSelf && stray != utf8.RuneError && !unicode.IsLetter(stray) {
+			return nil, f.at(line, protocol.Malformed.Errorf("the character %#U may stand only inside plain quotes", stray).
+				WithHint("a web page or word processor may have put it there: type the space or quote again"))
+		}
 		return nil, f.at(line, protocol.Malformed.Errorf("%s", explain(invalid)))
 	}
 	if err != nil {
@@ -78,6 +84,17 @@ func decode(path string, text []byte) (*file, error) {
 }
 
 func (f *file) at(line int, err error) error { return fmt.Errorf("%s, line %d: %w", f.path, line, err) }
+
+// characterAt takes a place as the decoder gives it, in bytes from 1. The decoder itself would
+// name only a character's first byte.
+func characterAt(text []byte, line, column int) rune {
+	lines := bytes.SplitN(text, []byte("\n"), line+1)
+	if line < 1 || line > len(lines) || column < 1 || column > len(lines[line-1]) {
+		return utf8.RuneError
+	}
+	r, _ := utf8.DecodeRune(lines[line-1][column-1:])
+	return r
+}
 
 // explain words a decoding error without the names of Go types.
 func explain(invalid *toml.DecodeError) string {
