@@ -22,6 +22,10 @@ const (
 	listedSchema = `{"type":"object","properties":{"text":{"type":"string","description":"What to work on"}},"required":["text"]}`
 )
 
+func listedTool(number int) tool.Tool {
+	return tool.Tool{Name: fmt.Sprint("tool", number), About: "Gives back the text that it gets", Params: listedSchema, Public: true, Handler: tool.HandlerFunc(echo)}
+}
+
 // listingRows times an MCP client's listing of many tools: those of several trusted
 // nodes, and the same on one plain server.
 func listingRows(l *lab) []row {
@@ -32,7 +36,7 @@ func listingRows(l *lab) []row {
 		l.check(err)
 		l.cleanUps = append(l.cleanUps, func() { n.Close() })
 		for i := range ahp.MaxCapabilities {
-			t := tool.Tool{Name: fmt.Sprint("tool", first+i), About: "Gives back the text that it gets", Params: listedSchema, Public: true, Handler: tool.HandlerFunc(echo)}
+			t := listedTool(first + i)
 			l.check(n.Share(t))
 			plain.AddTool(&mcp.Tool{Name: t.Name, Description: t.About, InputSchema: jsontext.Value(t.Params)},
 				func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) { return nil, nil })

@@ -29,7 +29,7 @@ type lab struct {
 
 type failure struct{ error }
 
-func runSuite(suite func(*lab) []row, profiles string) (_ []row, err error) {
+func runSuite(suite func(*lab) []row, profiles string) (rows []row, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), suiteTimeout)
 	defer cancel()
 	// Not the system's temporary folder, which may be in memory, where a sync is free.
@@ -49,6 +49,14 @@ func runSuite(suite func(*lab) []row, profiles string) (_ []row, err error) {
 			cleanUp()
 		}
 		os.RemoveAll(l.dir)
+	}()
+	err = attempt(func() { rows = suite(l) })
+	return rows, err
+}
+
+// attempt returns the failure that ends do, if one does.
+func attempt(do func()) (err error) {
+	defer func() {
 		if cause := recover(); cause != nil {
 			failed, ok := cause.(failure)
 			if !ok {
@@ -57,7 +65,8 @@ func runSuite(suite func(*lab) []row, profiles string) (_ []row, err error) {
 			err = failed
 		}
 	}()
-	return suite(l), nil
+	do()
+	return nil
 }
 
 func (l *lab) check(err error) {

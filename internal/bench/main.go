@@ -1,7 +1,7 @@
 // Bench measures Souk beside baselines that it runs at the same time, and says
 // whether each ratio meets its target. docs/performance.md explains the figures.
 //
-//	go run ./internal/bench [-json] [-nodes N] [-part NAME] [-small] [SUITE]...
+//	go run ./internal/bench [-json] [-keep FOLDER] [-nodes N] [-part NAME] [-program PATH] [-small] [SUITE]...
 package main
 
 import (
@@ -28,6 +28,7 @@ var suites = map[string]func(*lab) []row{
 	"money":     moneySuite,
 	"negotiate": negotiateSuite,
 	"page":      pageSuite,
+	"scale":     scaleSuite,
 	"standing":  standingSuite,
 	"tasks":     tasksSuite,
 }
@@ -51,10 +52,13 @@ func main() {
 		return err
 	})
 	flag.Func("part", "run just the part of suite standing that has this `name`", keepStandingPart)
-	small := flag.Bool("small", false, "run suite tasks with a tenth of its devices and its queue, and suite gateway with shorter rounds")
+	flag.StringVar(&keptFolder, "keep", "", "keep the nodes that suite scale builds in this `folder`, or start from those that are there")
+	flag.StringVar(&givenProgram, "program", "", "time the souk at this `path`, in place of one built from the source")
+	small := flag.Bool("small", false, "run suites scale and tasks at a tenth of their sizes, and suite gateway with shorter rounds")
 	flag.Parse()
 	if *small {
 		hubDevices, queuedTasks = hubDevices/10, queuedTasks/10
+		largeSize = size{largeSize.rows / 10, largeSize.ratings / 10, largeSize.tools / 10}
 		gatewayMillis, largeResult = gatewayMillis/3, largeResult/4
 	}
 	names, known := flag.Args(), slices.Sorted(maps.Keys(suites))

@@ -9,6 +9,13 @@ import (
 // memory is a process's resident set, in MiB. It is zero where there is no /proc.
 type memory struct{ Now, Peak, Files float64 }
 
+func (m memory) orMore(other memory) memory {
+	if other.Now > m.Now {
+		return other
+	}
+	return m
+}
+
 func readMemory() memory { return memoryOf("self") }
 
 func memoryOf(pid string) (m memory) {

@@ -25,20 +25,11 @@ const catchUpRatings, catchUpRaters, catchUpProviders = 50_000, 1000, 200
 // they all count, beside checking their signatures alone on as many cores. The peer
 // serves on those cores too. The node trusts only the peer, who vouches for the raters.
 func benchCatchUp(l *lab) []row {
-	b := newBacklog(l)
+	b := newBacklog(l, catchUpRatings)
 	source, err := openNode(l.ctx, setup{Dir: filepath.Join(l.dir, "catch-up")})
 	l.check(err)
 	defer source.Close()
-	for _, rater := range b.raters {
-		l.check(source.Reputation().Trust(rater.Key(), ""))
-		l.check(source.Reputation().Vouch(l.ctx, rater.Key()))
-	}
-	source.Reputation().Refresh()
-	outcomes, err := source.ImportRatings(l.ctx, b.records...)
-	l.check(err)
-	if i := slices.IndexFunc(outcomes, func(o node.Imported) bool { return !o.Added }); i >= 0 {
-		l.check(fmt.Errorf("rating %d was not added: %v", i, outcomes[i].Refusal))
-	}
+	b.giveTo(l, source)
 	rates := inTurn(
 		func() float64 { return catchUpRatings / b.fetch(l, source).Seconds() },
 		func() float64 { return catchUpRatings / b.checkSignatures(l, protocol.Key.Verify).Seconds() },
@@ -64,7 +55,7 @@ type bareSignature struct {
 	message, sig []byte
 }
 
-func newBacklog(l *lab) *backlog {
+func newBacklog(l *lab, ratings int) *backlog {
 	signers := func(count int) (all []*protocol.Signer) {
 		for range count {
 			all = append(all, protocol.GenerateSigner())
@@ -73,7 +64,7 @@ func newBacklog(l *lab) *backlog {
 	}
 	b := &backlog{raters: signers(catchUpRaters), counts: map[protocol.Key]int{}}
 	providers := signers(catchUpProviders)
-	for i := range catchUpRatings {
+	for i := range ratings {
 		rater, provider := b.raters[rand.N(len(b.raters))], providers[rand.N(len(providers))]
 		when := time.Now().Add(-rand.N(30 * 24 * time.Hour)).Unix()
 		settlement, err := ahp.SignSettlement(provider, ahp.SettlementBody{
@@ -93,6 +84,20 @@ func newBacklog(l *lab) *backlog {
 		b.counts[provider.Key()]++
 	}
 	return b
+}
+
+// giveTo has a node vouch for the raters, and take in their ratings.
+func (b *backlog) giveTo(l *lab, source *node.Node) {
+	for _, rater := range b.raters {
+		l.check(source.Reputation().Trust(rater.Key(), ""))
+		l.check(source.Reputation().Vouch(l.ctx, rater.Key()))
+	}
+	source.Reputation().Refresh()
+	outcomes, err := source.ImportRatings(l.ctx, b.records...)
+	l.check(err)
+	if i := slices.IndexFunc(outcomes, func(o node.Imported) bool { return !o.Added }); i >= 0 {
+		l.check(fmt.Errorf("rating %d was not added: %v", i, outcomes[i].Refusal))
+	}
 }
 
 // addSignature takes apart an object that protocol.Sign made.
@@ -135,12 +140,17 @@ func (b *backlog) fetch(l *lab, source *node.Node) time.Duration {
 	began := time.Now()
 	_, err = joiner.Network().Dial(l.ctx, source.Addrs()...)
 	l.check(err)
+	b.awaitAt(l, joiner)
+	return time.Since(began)
+}
+
+// awaitAt returns when a node holds all the ratings.
+func (b *backlog) awaitAt(l *lab, n *node.Node) {
 	for provider, count := range b.counts {
-		for joiner.Reputation().Standing(provider).Ratings < count {
-			if !work.Pause(l.ctx, 10*time.Millisecond) || time.Since(began) > 2*time.Minute {
+		for n.Reputation().Standing(provider).Ratings < count {
+			if !work.Pause(l.ctx, 10*time.Millisecond) {
 				l.check(fmt.Errorf("the ratings of %s did not all arrive", provider))
 			}
 		}
 	}
-	return time.Since(began)
 }

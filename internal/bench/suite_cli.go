@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -71,20 +70,35 @@ type daemon struct {
 	status api.NodeStatus
 }
 
-// program builds the program, once for the suite.
+var givenProgram string // of the flag -program
+
 func (l *lab) program() string {
-	path := filepath.Join(l.dir, "souk.exe")
+	if givenProgram != "" {
+		return givenProgram
+	}
+	return l.build("cmd/souk")
+}
+
+// build builds one of the module's programs as a release is built, once for the suite.
+func (l *lab) build(pkg string) string {
+	path := filepath.Join(l.dir, filepath.Base(pkg)+".exe")
 	if _, err := os.Stat(path); err != nil {
-		build := exec.CommandContext(l.ctx, "go", "build", "-o", path, "github.com/souk/souk/cmd/souk")
+		build := exec.CommandContext(l.ctx, "go", "build", "-ldflags=-s -w", "-o", path, "github.com/souk/souk/"+pkg)
 		build.Stderr = os.Stderr
 		l.check(build.Run())
 	}
 	return path
 }
 
+// startDaemon starts a node in the benchmarks' open network.
 func (l *lab) startDaemon(name string, flags ...string) *daemon {
+	return l.startPrivate(name, append(flags, "--network", "bench")...)
+}
+
+// startPrivate leaves the network as the folder has it.
+func (l *lab) startPrivate(name string, flags ...string) *daemon {
 	d := &daemon{lab: l, dir: filepath.Join(l.dir, name)}
-	up := append([]string{"up", "--detach", "--json", "--network", "bench", "--listen", "/ip4/127.0.0.1/tcp/0"}, flags...)
+	up := append([]string{"up", "--detach", "--json", "--listen", "/ip4/127.0.0.1/tcp/0"}, flags...)
 	l.check(json.Unmarshal(d.run(up...), &d.status))
 	l.cleanUps = append(l.cleanUps, func() { exec.Command(l.program(), "--dir", d.dir, "down").Run() })
 	return d
@@ -94,13 +108,26 @@ func (d *daemon) command(args ...string) *exec.Cmd {
 	return exec.CommandContext(d.lab.ctx, d.lab.program(), append([]string{"--dir", d.dir}, args...)...)
 }
 
-func (d *daemon) run(args ...string) []byte {
-	var complaint bytes.Buffer
+// run returns the start of what a command prints.
+func (d *daemon) run(args ...string) []byte { return d.watch(func(*os.Process) {}, args...) }
+
+// watch is run, and tells started of the command's process.
+func (d *daemon) watch(started func(*os.Process), args ...string) []byte {
+	var printed, complaint head
 	command := d.command(args...)
-	command.Stderr = &complaint
-	printed, err := command.Output()
-	if err != nil {
-		d.lab.check(fmt.Errorf("souk %s: %w: %s%s", args[0], err, printed, &complaint))
+	command.Stdout, command.Stderr = &printed, &complaint
+	d.lab.check(command.Start())
+	started(command.Process)
+	if err := command.Wait(); err != nil {
+		d.lab.check(fmt.Errorf("souk %s: %w: %.2000s%s", args[0], err, printed, complaint))
 	}
 	return printed
+}
+
+// A head keeps the first MiB that is written to it.
+type head []byte
+
+func (h *head) Write(p []byte) (int, error) {
+	*h = append(*h, p[:min(len(p), 1<<20-len(*h))]...)
+	return len(p), nil
 }

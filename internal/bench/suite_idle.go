@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -35,15 +36,17 @@ func idleSuite(l *lab) []row {
 		peer := l.startDaemon(fmt.Sprint("peer", i), "--peer", watched.status.Addrs[0])
 		peer.run("share", fmt.Sprint("cat", i), "--public", "--", "cat")
 	}
+	floor := l.startFloor("floor")
+	for i := range idlePeers {
+		l.startFloor(fmt.Sprint("floor", i), floor.address)
+	}
 	time.Sleep(idleSettling)
 
 	pid := strconv.Itoa(watched.status.PID)
-	before, most := l.tcpTraffic(pid), memory{}
+	before, most, bare := l.tcpTraffic(pid), memory{}, memory{}
 	for range idleWatch / time.Second {
 		time.Sleep(time.Second)
-		if now := memoryOf(pid); now.Now > most.Now {
-			most = now
-		}
+		most, bare = most.orMore(memoryOf(pid)), bare.orMore(memoryOf(floor.pid))
 	}
 	after, traffic := l.tcpTraffic(pid), 0.0
 	for ends, bytes := range before {
@@ -57,11 +60,44 @@ func idleSuite(l *lab) []row {
 	if l.check(json.Unmarshal(watched.run("status", "--json"), &watched.status)); len(watched.status.Peers) != idlePeers || len(after) < idlePeers {
 		l.check(fmt.Errorf("the node has %d peers on %d connections, not %d", len(watched.status.Peers), len(after), idlePeers))
 	}
+	if peers := floor.peers(); peers != idlePeers {
+		l.check(fmt.Errorf("the bare peer has %d peers, not %d", peers, idlePeers))
+	}
 	return append([]row{
 		report("most resident memory, against the limit", "MiB", most.Now, idleMemory).atMost(1),
 		report("of that, what is not mapped from the program's files", "MiB", most.Now-most.Files, most.Now),
+		report("most resident memory, against a bare peer's", "MiB", most.Now, bare.Now),
+		report("what is not mapped from files, against a bare peer's", "MiB", most.Now-most.Files, bare.Now-bare.Files),
 		report("TCP on loopback, scaled from real minutes, against the limit", "MB/h", traffic/1e6/idleWatch.Hours(), idleTraffic).atMost(1),
 	}, simulated...)
+}
+
+// A barePeer is a process of internal/bench/floor.
+type barePeer struct {
+	pid, address string
+	peers        func() int
+}
+
+func (l *lab) startFloor(name string, peers ...string) (p barePeer) {
+	process := exec.CommandContext(l.ctx, l.build("internal/bench/floor"), append([]string{filepath.Join(l.dir, name)}, peers...)...)
+	questions, answers := sure(process.StdinPipe()), sure(process.StdoutPipe())
+	l.check(process.Start())
+	l.cleanUps = append(l.cleanUps, func() {
+		questions.Close()
+		process.Wait()
+	})
+	read := func(into any) {
+		if _, err := fmt.Fscanln(answers, into); err != nil {
+			l.check(fmt.Errorf("%s gave no answer: %w", name, err))
+		}
+	}
+	read(&p.address)
+	p.pid, p.peers = strconv.Itoa(process.Process.Pid), func() (count int) {
+		fmt.Fprintln(questions)
+		read(&count)
+		return count
+	}
+	return p
 }
 
 var tcpCounter = regexp.MustCompile(`\b(bytes_sent|bytes_received|segs_out|segs_in):(\d+)`)

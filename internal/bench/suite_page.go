@@ -17,8 +17,6 @@ import (
 
 	"github.com/souk/souk/internal/api"
 	"github.com/souk/souk/protocol"
-	"github.com/souk/souk/protocol/ahp"
-	"github.com/souk/souk/store"
 )
 
 // pageViews are the page's views, each with the operations that it opens with. $RECEIPT is
@@ -59,7 +57,7 @@ func pageSuite(l *lab) (rows []row) {
 // A pageNode is a running node with a long ledger, and a visit to its page.
 type pageNode struct {
 	*daemon
-	facts          *strings.Replacer
+	facts          facts
 	origin, secret string
 	cookie         *http.Cookie
 }
@@ -71,6 +69,13 @@ func (l *lab) startPage(rows int) *pageNode {
 	for _, agent := range []string{"busy", "idle"} {
 		p.run("agent", "add", agent)
 	}
+	p.visit()
+	return p
+}
+
+// visit trades a link for what lets requests in.
+func (p *pageNode) visit() {
+	l := p.lab
 	link := p.link()
 	request, err := http.NewRequestWithContext(l.ctx, http.MethodGet, link, nil)
 	l.check(err)
@@ -82,34 +87,12 @@ func (l *lab) startPage(rows int) *pageNode {
 	}
 	p.origin, p.cookie = "http://"+request.URL.Host, response.Cookies()[0]
 	_, p.secret, _ = strings.Cut(response.Header.Get("Location"), "=")
-	return p
 }
 
 func (p *pageNode) link() string {
 	var link api.Link
 	p.lab.check(json.Unmarshal(p.run("ui", "--json"), &link))
 	return link.URL
-}
-
-// fillLedger makes a node's folder, with the signed receipts of a month of calls.
-func (l *lab) fillLedger(dir string, rows int) (facts *strings.Replacer) {
-	st, err := store.Open(dir, store.Options{})
-	l.check(err)
-	defer func() { l.check(st.Close()) }()
-	provider, now, written := protocol.GenerateSigner(), time.Now(), make([]*store.Row, rows)
-	for i := range rows {
-		at, hash := now.Add(-30*24*time.Hour/time.Duration(rows)*time.Duration(rows-i)), protocol.HashOf(fmt.Append(nil, i))
-		receipt, err := ahp.SignReceipt(provider, ahp.ReceiptBody{
-			Tool: "/tool/echo", RequestHash: hash, ResponseHash: hash, Amount: "1", Unit: "sat",
-			Provider: provider.Key(), Consumer: st.Signer().Key(), Time: at.Unix(),
-		})
-		l.check(err)
-		written[i] = &store.Row{ID: receipt.ID, Time: at, Role: store.Consumer, With: provider.Key(), Agent: "busy", Receipt: receipt.Bytes()}
-		encoded, err := written[i].Encode()
-		l.check(err)
-		l.check(st.UpdateLazily(func(tx *store.Tx) error { st.Ledger().Append(tx, encoded); return nil }))
-	}
-	return strings.NewReplacer("$RECEIPT", string(written[0].ID), "$KEY", provider.Key().String(), "$MIDDLE", fmt.Sprint(written[rows/2].Place))
 }
 
 // medianMillis returns a measure of the median time of so many runs.
@@ -126,24 +109,26 @@ func medianMillis(runs int, do func()) func() float64 {
 }
 
 func (p *pageNode) timeOps(ops []string) func() float64 {
-	return medianMillis(15, func() {
-		for _, op := range ops {
-			name, body, _ := strings.Cut(p.facts.Replace(op), " ")
-			request, err := http.NewRequestWithContext(p.lab.ctx, http.MethodPost, p.origin+"/op/"+name, strings.NewReader(body))
-			p.lab.check(err)
-			request.AddCookie(p.cookie)
-			request.Header.Set("Souk-Secret", p.secret)
-			response, err := http.DefaultTransport.RoundTrip(request)
-			p.lab.check(err)
-			text, err := io.ReadAll(response.Body)
-			var reply struct {
-				Problem *protocol.Problem `json:"problem"`
-			}
-			if p.lab.check(errors.Join(err, response.Body.Close(), json.Unmarshal(text, &reply))); reply.Problem != nil {
-				p.lab.check(fmt.Errorf("%s: %w", name, reply.Problem))
-			}
+	return medianMillis(15, func() { p.operate(ops) })
+}
+
+func (p *pageNode) operate(ops []string) {
+	for _, op := range ops {
+		name, body, _ := strings.Cut(p.facts.fill(op), " ")
+		request, err := http.NewRequestWithContext(p.lab.ctx, http.MethodPost, p.origin+"/op/"+name, strings.NewReader(body))
+		p.lab.check(err)
+		request.AddCookie(p.cookie)
+		request.Header.Set("Souk-Secret", p.secret)
+		response, err := http.DefaultTransport.RoundTrip(request)
+		p.lab.check(err)
+		text, err := io.ReadAll(response.Body)
+		var reply struct {
+			Problem *protocol.Problem `json:"problem"`
 		}
-	})
+		if p.lab.check(errors.Join(err, response.Body.Close(), json.Unmarshal(text, &reply))); reply.Problem != nil {
+			p.lab.check(fmt.Errorf("%s: %w", name, reply.Problem))
+		}
+	}
 }
 
 func (l *lab) startChromium() context.Context {
@@ -183,7 +168,7 @@ const openView = `new Promise((done) => {
 
 func (p *pageNode) timeView(tab context.Context, route string) func() float64 {
 	return medianMillis(3, func() {
-		failure, err := chromedp.Run(tab, chromedp.Evaluate[string](fmt.Sprintf(openView, "#/"+p.facts.Replace(route)), chromedp.EvalAwaitPromise))
+		failure, err := chromedp.Run(tab, chromedp.Evaluate[string](fmt.Sprintf(openView, "#/"+p.facts.fill(route)), chromedp.EvalAwaitPromise))
 		if p.lab.check(err); failure != "" {
 			p.lab.check(fmt.Errorf("%s: %s", route, failure))
 		}
