@@ -35,6 +35,26 @@ func rawFrame(header string) []byte {
 	return append(binary.AppendUvarint(nil, uint64(len(header))), header...)
 }
 
+// lastFrame sends bytes, says that it has finished, and returns the last frame of the answer.
+func lastFrame(t *testing.T, consumer, provider *node.Node, sent ...[]byte) *ahp.Frame {
+	s, err := consumer.Network().Host().NewStream(t.Context(), provider.Key().PeerID(), callProtocol)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Reset()
+	s.Write(bytes.Join(sent, nil))
+	s.CloseWrite()
+	for frames := ahp.NewFrameReader(s); ; {
+		f, err := frames.Next()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if frames.Payload(make([]byte, f.Size)); f.Type != ahp.ResChunk {
+			return f
+		}
+	}
+}
+
 // A lie is a provider's whole answer, to be changed before it is signed and sent.
 type lie struct {
 	signer     *protocol.Signer
@@ -129,25 +149,7 @@ func TestRequestThatDoesNotHoldIsRefused(t *testing.T) {
 		change(&e)
 		return frame(t, ahp.Frame{Type: ahp.Req, Envelope: e.InFrame(), Body: body}, params)
 	}
-	// ask sends bytes, says that it has finished, and returns the last frame.
-	ask := func(sent ...[]byte) *ahp.Frame {
-		s, err := consumer.Network().Host().NewStream(t.Context(), provider.Key().PeerID(), callProtocol)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer s.Reset()
-		s.Write(bytes.Join(sent, nil))
-		s.CloseWrite()
-		for frames := ahp.NewFrameReader(s); ; {
-			f, err := frames.Next()
-			if err != nil {
-				t.Fatal(err)
-			}
-			if frames.Payload(make([]byte, f.Size)); f.Type != ahp.ResChunk {
-				return f
-			}
-		}
-	}
+	ask := func(sent ...[]byte) *ahp.Frame { return lastFrame(t, consumer, provider, sent...) }
 	same := func(*ahp.Envelope) {}
 	for name, test := range map[string]struct {
 		kind protocol.Kind

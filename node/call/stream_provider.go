@@ -89,11 +89,13 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 	if first.Body {
 		o.body, o.bodySize = in, first.BodySize
 	}
-	if size := int(min(o.bodySize, maxAhead+1)); o.envelope.Once && size > ahp.MaxChunk && size <= maxAhead {
-		if in.wire.reserve(size) != nil {
-			return errNoMemory()
+	if size := o.sizeAhead(); size > 0 {
+		if size > ahp.MaxChunk {
+			if in.wire.reserve(size) != nil {
+				return errNoMemory()
+			}
+			defer in.wire.release(size)
 		}
-		defer in.wire.release(size)
 		if o.body, err = in.readWhole(ctx, size); err != nil {
 			return err
 		}
@@ -108,6 +110,16 @@ func (p *Path) answerOne(ctx context.Context, first inbound, in *inbox, out *out
 		return err
 	}
 	return out.flush(time.Now().Add(answerTimeout))
+}
+
+// sizeAhead returns the size of a body that is to be taken in whole, or 0. A small one is too: a
+// link may fail between any two packets. One that is too large for its envelope is refused unread.
+func (o *order) sizeAhead() int {
+	e := o.envelope
+	if !e.Once && e.Rail == "" || o.bodySize > maxAhead || e.MaxIn > 0 && o.bodySize > e.MaxIn {
+		return 0
+	}
+	return int(o.bodySize)
 }
 
 func errNoMemory() error {
