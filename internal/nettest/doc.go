@@ -1,5 +1,5 @@
 // Package nettest tests the built program on networks made of Linux namespaces:
-// LANs, NATs, firewalls, partitions and wrong clocks. It holds only tests.
+// LANs, NATs, firewalls, partitions, wrong clocks, and a soak. It holds only tests.
 //
 // They need root, iproute2 and nftables. Without those they skip, or fail if CI
 // is set. They run in network, mount and process namespaces of their own, so no

@@ -159,7 +159,7 @@ func (s *soak) killInMidRun(ctx context.Context, r *rand.Rand) {
 		e = newErrand(r, s.other(r, n), n, pick(r, free, paid))
 		caught = s.interrupt(ctx, e, n, "in mid-run")
 	})
-	if err := s.insist(ctx, e, 3); caught && errors.Is(err, protocol.OutcomeUnknown) {
+	if err := s.insist(ctx, e, 3); caught && errors.Is(err, protocol.OutcomeUnknown) && strings.Contains(err.Error(), "cut short") {
 		s.count("ids refused after a kill in mid-run")
 	}
 }
@@ -176,13 +176,13 @@ func (s *soak) killCaller(ctx context.Context, r *rand.Rand) {
 
 // interrupt makes a slow call, and kills a node once the tool runs. It reports whether it came to that.
 func (s *soak) interrupt(ctx context.Context, e *errand, victim *trader, how string) (caught bool) {
-	e.id, e.pause, e.patience = e.name, "2", 10*time.Second
+	e.id, e.pause, e.patience = e.name, "3", 10*time.Second
 	ended := make(chan struct{})
 	running, stop := context.WithCancel(ctx)
 	go func() {
 		defer close(ended)
 		defer stop()
-		s.call(ctx, e)
+		s.call(running, e)
 	}()
 	for !caught && work.Pause(running, 20*time.Millisecond) {
 		caught = slices.Contains(s.runs(e.tool), e.name)
@@ -191,6 +191,7 @@ func (s *soak) interrupt(ctx context.Context, e *errand, victim *trader, how str
 		how = "at random"
 	}
 	victim.kill(how)
+	stop() // a death may take a minute to notice
 	<-ended
 	return caught
 }

@@ -3,6 +3,7 @@ package nettest
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -87,16 +88,16 @@ func (s *soak) cpu() (total time.Duration) {
 	return total
 }
 
-// ceiling is the rule by which a node at rest is level with how it was before the work. It may have a
-// second connection to each peer, and a few goroutines and files more. Its heap may have grown by
-// the store's fixed cache, 8 MiB, and a KiB for each ledger row and rating.
+// ceiling is the rule by which a node at rest is level with how it was before the work. Where it had one QUIC
+// connection to a peer, which takes no file, it may have two by TCP, since both sides redial. Its heap may
+// have grown by the store's fixed cache, 8 MiB, and a KiB for each ledger row and rating.
 func (before level) ceiling(b *books) level {
 	peers, cache := len(b.soak.traders)-1, 48<<20
 	if b.isHub() {
 		cache = 3 << 20
 	}
 	growth := cache + 8<<20 + (len(b.ledger)+len(b.ratings))<<10
-	return level{before.goroutines + 10 + 6*peers, before.files + 4 + peers, before.heap + growth, before.resident + 3*growth}
+	return level{before.goroutines + 10 + 6*peers, before.files + 4 + 2*peers, before.heap + growth, before.resident + 3*growth}
 }
 
 func (l level) isWithin(ceiling level) bool { return highest([]level{l, ceiling}) == ceiling }
@@ -113,5 +114,23 @@ func (e *evidence) awaitLevel(before []level) {
 			return nil
 		})
 		e.t.Logf("%s before: %v; after: %v", n.name, before[i], now)
+		if i == 0 {
+			n.leak(ceiling)
+		}
 	}
+}
+
+// leak shows that the readings are real: idle connections to the control socket take the node over its ceiling.
+func (n *trader) leak(ceiling level) {
+	for range ceiling.goroutines {
+		conn, err := net.Dial("unix", n.dir+"/run/control.sock")
+		if err != nil {
+			n.t.Fatal(err)
+		}
+		defer conn.Close()
+	}
+	eventually(n.t, "a leak shows", func() bool {
+		now := n.level()
+		return now.goroutines > ceiling.goroutines && now.files > ceiling.files && now.heap > 1<<20 && now.resident > now.heap/2
+	})
 }

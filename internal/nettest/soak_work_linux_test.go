@@ -323,7 +323,9 @@ func (s *soak) negotiate(ctx context.Context, r *rand.Rand, buyer, vendor *trade
 			}
 		})
 	}
-	sides.Wait()
+	if sides.Wait(); ctx.Err() != nil {
+		return
+	}
 	s.count("deals")
 	closer := pick(r, buyer, vendor)
 	_, err = do(closer, api.CloseNegotiation, api.ActRequest{Session: id})
