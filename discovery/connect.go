@@ -70,7 +70,7 @@ func sendEarly(ctx context.Context, conn p2p.Conn, id p2pproto.ID, request []byt
 		s.Reset()
 		return nil
 	}
-	return &earlyRequest{s, talk}
+	return &earlyRequest{s, network.Through(talk, s)}
 }
 
 func (e *earlyRequest) answer(ctx context.Context, limit int) ([]byte, error) {

@@ -102,7 +102,7 @@ func (d *Discovery) fetch(l *link, held *entry) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(raw) == 0 && held != nil {
+	if l.size = len(raw); len(raw) == 0 && held != nil {
 		return held, nil
 	}
 	m, err := openManifestOf(l.key, d.self, raw)

@@ -87,7 +87,7 @@ func openKad(n *network.Network, st *store.Store, log *slog.Logger, awaitNewcome
 		allowances: newCache[peer.ID, allowance](), providers: newCache[peer.ID, []ma.Multiaddr](),
 		log: log, awaitNewcomers: awaitNewcomers,
 	}
-	k.IpfsDHT, err = dht.New(n.Host(),
+	k.IpfsDHT, err = dht.New(kadHost{n.Host()},
 		dht.ProtocolPrefix(kadPrefix),
 		dht.Mode(dht.ModeServer), // by itself it would never serve on a LAN
 		dht.BucketSize(bucketSize),
@@ -157,8 +157,9 @@ func (k *kad) inspect(ctx context.Context, s p2p.Stream, request *pb.Message) {
 		growth := proto.Size(request.GetRecord()) - proto.Size(old)
 		within = growth <= 0 || k.allowanceOf(from).values.AllowN(time.Now(), growth)
 	case pb.Message_ADD_PROVIDER:
-		isSender := func(p peer.AddrInfo) bool { return p.ID == from }
-		within = slices.ContainsFunc(k.heldProviders(ctx, key), isSender) || k.allowanceOf(from).providers.Allow()
+		held := k.heldProviders(ctx, key)
+		within = slices.ContainsFunc(held, func(p peer.AddrInfo) bool { return p.ID == from }) ||
+			len(held) < maxLeads && k.allowanceOf(from).providers.Allow()
 		if named := request.GetProviderPeers(); within && len(named) > 0 && peer.ID(named[0].GetId()) == from {
 			addrs := named[0].Addresses()
 			k.providers.Add(from, addrs[:min(len(addrs), ahp.MaxAddrs)])

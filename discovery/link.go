@@ -26,6 +26,8 @@ const (
 
 	// A peer's word that it changed is followed up this often a second, after a burst.
 	staleRate, staleBurst = 10, 20
+	// Large manifests are fetched on such word at so many bytes a second, from all peers together.
+	largeManifest, bulkRate, bulkBurst = 64 << 10, 1 << 20, 2 * ahp.MaxManifest
 
 	newcomerWait = 250 * time.Millisecond
 )
@@ -44,6 +46,7 @@ type links struct {
 	moments atomic.Int64
 	met     chan struct{} // closed at the first connection
 	addrs   *lru.Cache[protocol.Key, []string]
+	bulk    *rate.Limiter
 	early   sync.Map // by key, the *earlyRequest for a manifest that the peer's link is to take over
 
 	mu    sync.Mutex
@@ -60,6 +63,7 @@ type link struct {
 	tried   chan struct{} // closed after the first fetch
 	wanted  work.Bell     // someone here waits for a fetch
 	stale   work.Bell     // the peer says that it changed
+	size    int           // of the manifest that it last sent; only follow uses it
 
 	*viewer
 
@@ -85,6 +89,7 @@ type fetching struct {
 func newFetching() *fetching { return &fetching{done: make(chan struct{})} }
 
 func (ls *links) init() {
+	ls.bulk = rate.NewLimiter(bulkRate, bulkBurst)
 	ls.met, ls.addrs, ls.byKey = make(chan struct{}), newCache[protocol.Key, []string](), map[protocol.Key]*link{}
 }
 
@@ -184,8 +189,23 @@ func (d *Discovery) follow(l *link) {
 		case <-l.wanted:
 		case <-l.stale:
 			limiter.Wait(l.ctx) // fails only when the link ends
+			d.links.awaitTurn(l)
 		case <-retry:
 		case <-l.ctx.Done():
+		}
+	}
+}
+
+// awaitTurn puts off fetching a large manifest that nobody here waits for.
+func (ls *links) awaitTurn(l *link) {
+	if l.size > largeManifest {
+		turn := ls.bulk.ReserveN(time.Now(), l.size)
+		select {
+		case <-time.After(turn.Delay()):
+		case <-l.wanted:
+			turn.Cancel()
+		case <-l.ctx.Done():
+			turn.Cancel()
 		}
 	}
 }

@@ -18,7 +18,9 @@ const (
 	maxWordWalks     = 6
 	leadsAtOnce      = 32   // providers named under the name, and as many under the words together
 	maxLeadsAsked    = 128  // with those that replace the dead and the stale
-	maxLeads         = 1024 // read from one answer
+	maxLeads         = 1024 // read from one answer, and stored under one key
+	leadsOfEach      = 8    // asked on each holder's word, whatever the others said
+	maxHearings      = 128  // asked for that reason alone
 	maxLocated       = 8    // leads whose address must be looked for, and as many contacts
 	plenty           = 20   // live providers from the DHT, at which a search ends
 )
@@ -34,6 +36,7 @@ type search struct {
 	trails    []*trail
 	leads     map[protocol.Key]*lead
 	asked     int // leads from the DHT
+	hearings  int
 	satisfied bool
 
 	locatedLeads, locatedContacts int
@@ -109,13 +112,16 @@ func (s *search) follow(key string, t *trail) {
 			s.ask(s.lead(c.key))
 		}
 		named := reply.GetProviderPeers()
+		var tips []tip
 		for _, p := range named[:min(len(named), maxLeads)] {
-			s.note(t, pb.PBPeerToPeerInfo(p))
+			info := pb.PBPeerToPeerInfo(p)
+			if l := s.note(t, info); l != nil {
+				tips = append(tips, tip{l, addrTexts(info)})
+			}
 		}
-		// Every holder has much the same list, but one alone is not taken at its word.
 		t.holders += min(len(named), 1)
-		t.halted = t.holders >= 2 && len(t.leads) >= plenty
 		s.pursue(t)
+		s.hearOut(tips, min(leadsOfEach, t.share))
 	})
 	for _, info := range s.kad.heldProviders(s.ctx, key) {
 		s.note(t, info)
@@ -123,23 +129,53 @@ func (s *search) follow(key string, t *trail) {
 	s.pursue(t)
 }
 
-// note records that the DHT names a provider on a trail.
-func (s *search) note(t *trail, info peer.AddrInfo) {
+// note records that the DHT names a provider on a trail. It returns nil if that is no key.
+func (s *search) note(t *trail, info peer.AddrInfo) *lead {
 	key, ok := protocol.PeerKey(info.ID)
 	if !ok {
-		return
+		return nil
 	}
 	l := s.lead(key)
-	if l.addrs == nil {
+	if l.addrs == nil && !l.asked {
 		l.addrs = addrTexts(info)
 	}
 	if slices.Contains(l.trails, t) {
-		return
+		return l
 	}
 	if t.word {
 		l.words++
 	}
 	l.trails, t.leads = append(l.trails, t), append(t.leads, l)
+	return l
+}
+
+// A tip is a lead as one holder names it.
+type tip struct {
+	*lead
+	at []string
+}
+
+// isFollowed reports whether the lead has been asked, and needs no asking at these addresses.
+func (t tip) isFollowed() bool {
+	return t.asked && (t.matches || !slices.ContainsFunc(t.at, func(addr string) bool { return !slices.Contains(t.addrs, addr) }))
+}
+
+// hearOut sees to it that so many of one holder's tips are followed. Otherwise a holder that
+// answered first could use the search up on made-up providers, or on real ones at false addresses.
+func (s *search) hearOut(tips []tip, count int) {
+	for _, t := range tips {
+		if t.isFollowed() {
+			count--
+		}
+	}
+	for _, t := range tips {
+		if count > 0 && s.hearings < maxHearings && !t.isFollowed() && t.key != s.self {
+			count--
+			s.hearings++
+			t.addrs, t.asked = t.at, false
+			s.ask(t.lead)
+		}
+	}
 }
 
 // pursue asks the best of a trail's leads. Those that have several of the words,
@@ -148,12 +184,19 @@ func (s *search) pursue(t *trail) {
 	slices.SortStableFunc(t.leads, func(a, b *lead) int {
 		return cmp.Or(len(b.trails)-len(a.trails), cmp.Compare(b.standing, a.standing))
 	})
-	room := t.share
+	hopeful, fruitless := 0, 0
 	for _, l := range t.leads {
-		if l.asked && !l.fruitless {
-			room--
+		if l.fruitless {
+			fruitless++
+		} else if l.asked {
+			hopeful++
 		}
 	}
+	// Every holder has much the same list. But one alone is not taken at its word, and nor are
+	// any whose leads mostly come to nothing.
+	t.halted = t.holders >= 2 && len(t.leads) >= plenty && fruitless <= hopeful
+	t.advance()
+	room := t.share - hopeful
 	for _, l := range t.leads {
 		if !l.asked && s.asked < maxLeadsAsked && (room > 0 || l.standing > 0 || l.words > 1 && room > -leadsAtOnce) {
 			room--
@@ -167,7 +210,7 @@ func (s *search) ask(l *lead) {
 	if l.asked {
 		return
 	}
-	l.asked = true
+	l.asked, l.fruitless = true, false
 	done := func(e *entry, err error) {
 		if l.matches {
 			return

@@ -43,6 +43,20 @@ type contact struct {
 	addrs []string
 	place kbucket.ID
 	state contactState
+
+	namers       []*contact // that named it; none if the node knew it
+	hits, misses int        // how many of those that it named answered, and how many did not
+}
+
+// misleads reports whether the peers that c names seem to be made up.
+func (c *contact) misleads() bool { return c.misses >= 4 && c.misses > 2*c.hits }
+
+// isDoubted reports whether c misleads, or has not answered and is named only by those that do.
+func (c *contact) isDoubted() bool {
+	if c.state == answered {
+		return c.misleads()
+	}
+	return len(c.namers) > 0 && !slices.ContainsFunc(c.namers, func(namer *contact) bool { return !namer.misleads() })
 }
 
 type contactState int
@@ -63,12 +77,12 @@ func byDistance(target, a, b kbucket.ID) int {
 func (r *round) walk(kind pb.Message_MessageType, key string, width int, answer func(*contact, *pb.Message)) *walk {
 	w := &walk{round: r, kind: kind, key: key, width: width, answer: answer, target: kbucket.ConvertKey(key)}
 	for _, id := range r.kad.RoutingTable().NearestPeers(w.target, bucketSize) {
-		w.hear(peer.AddrInfo{ID: id})
+		w.hear(peer.AddrInfo{ID: id}, nil)
 	}
 	if r.kad.small() {
 		w.width, w.arrived = bucketSize, true
 		for _, key := range r.net.Peers() { // the table takes a moment to admit them
-			w.hear(peer.AddrInfo{ID: key.PeerID()})
+			w.hear(peer.AddrInfo{ID: key.PeerID()}, nil)
 		}
 	}
 	w.advance()
@@ -91,8 +105,8 @@ func addrTexts(info peer.AddrInfo) (texts []string) {
 	return texts
 }
 
-// hear notes a peer, and reports whether it is new and the closest yet.
-func (w *walk) hear(info peer.AddrInfo) bool {
+// hear notes a peer, which namer named unless that is nil, and reports whether it is new and the closest yet.
+func (w *walk) hear(info peer.AddrInfo, namer *contact) bool {
 	key, ok := protocol.PeerKey(info.ID)
 	if !ok || key == w.self {
 		return false
@@ -104,8 +118,15 @@ func (w *walk) hear(info peer.AddrInfo) bool {
 	if !known {
 		w.contacts = slices.Insert(w.contacts, i, &contact{key: key, place: place})
 	}
-	if c := w.contacts[i]; c.addrs == nil && len(info.Addrs) > 0 {
-		if c.addrs = addrTexts(info); c.state == failed {
+	c := w.contacts[i]
+	doubted := c.isDoubted()
+	if namer != nil && (!known || len(c.namers) > 0) && !slices.Contains(c.namers, namer) {
+		if c.namers = append(c.namers, namer); c.state == answered {
+			namer.hits++
+		}
+	}
+	if addrs := addrTexts(info); addrs != nil && (c.addrs == nil || doubted && !slices.Equal(addrs, c.addrs)) {
+		if c.addrs = addrs; c.state == failed {
 			c.state = unasked // it may have moved
 		}
 	}
@@ -119,6 +140,9 @@ func (w *walk) advance() {
 	for _, c := range w.contacts {
 		if w.halted || lively+min(tardy, w.width/2) >= w.width {
 			return
+		}
+		if c.isDoubted() {
+			continue
 		}
 		switch c.state {
 		case failed:
@@ -154,6 +178,13 @@ func (w *walk) ask(c *contact) {
 		defer w.advance()
 		if c.state == asked {
 			w.flying--
+			for _, namer := range c.namers {
+				if err == nil {
+					namer.hits++
+				} else {
+					namer.misses++
+				}
+			}
 		}
 		switch {
 		case err == errSlow:
@@ -166,7 +197,7 @@ func (w *walk) ask(c *contact) {
 			c.state = answered
 			named, closer := reply.GetCloserPeers(), false
 			for _, info := range pb.PBPeersToPeerInfos(named[:min(len(named), bucketSize+1)]) {
-				closer = w.hear(*info) || closer
+				closer = w.hear(*info, c) || closer
 			}
 			// Only the closest peer's word shows that there is none closer.
 			ahead := w.contacts[:slices.Index(w.contacts, c)]

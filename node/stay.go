@@ -85,6 +85,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 		return err
 	}
 	s.parts = append(s.parts, s.reputation)
+	s.network.Favour(s.reputation.Trusts)
 	sets, err := replica.Open(s.network, n.store, n.log)
 	if err != nil {
 		return err

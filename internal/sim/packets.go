@@ -23,22 +23,29 @@ func latency(p *simnet.Packet) time.Duration {
 
 // packets makes a host's UDP sockets simulated ones.
 func (n *Net) packets(owner *Node) libp2p.Option {
-	listen := func(_ string, addr *net.UDPAddr) (net.PacketConn, error) {
-		conn := simnet.NewBlockingSimConn(addr)
-		conn.SetUpPacketReceiver(&n.router)
-		n.router.AddNode(addr, conn)
-		return socket{conn, n, owner}, nil
-	}
 	return libp2p.QUICReuse(func(life fx.Lifecycle, reset quic.StatelessResetKey, token quic.TokenGeneratorKey) (*quicreuse.ConnManager, error) {
-		manager, err := quicreuse.NewConnManager(reset, token,
-			quicreuse.OverrideListenUDP(listen),
-			quicreuse.OverrideSourceIPSelector(func() (quicreuse.SourceIPSelector, error) { return onlyIP(owner.ip), nil }),
-		)
+		manager, err := n.sockets(owner, reset, token)
 		if err == nil {
 			life.Append(fx.StopHook(manager.Close))
 		}
 		return manager, err
 	})
+}
+
+func (n *Net) sockets(owner *Node, reset quic.StatelessResetKey, token quic.TokenGeneratorKey) (*quicreuse.ConnManager, error) {
+	listen := func(_ string, addr *net.UDPAddr) (net.PacketConn, error) {
+		if addr.Port == 0 { // of one that only dials
+			addr = &net.UDPAddr{IP: owner.ip, Port: 7685}
+		}
+		conn := simnet.NewBlockingSimConn(addr)
+		conn.SetUpPacketReceiver(&n.router)
+		n.router.AddNode(addr, conn)
+		return socket{conn, n, owner}, nil
+	}
+	return quicreuse.NewConnManager(reset, token,
+		quicreuse.OverrideListenUDP(listen),
+		quicreuse.OverrideSourceIPSelector(func() (quicreuse.SourceIPSelector, error) { return onlyIP(owner.ip), nil }),
+	)
 }
 
 // onlyIP keeps libp2p from asking the real machine for its routes.

@@ -82,10 +82,9 @@ func (t *tally) addTo(sum Requests, sign int) {
 // nothing that any part of a node sends.
 func (n *Node) countedQUIC() libp2p.Option {
 	return libp2p.ChainOptions(
-		libp2p.ResourceManager(&p2p.NullResourceManager{}),
 		libp2p.DisableIdentifyAddressDiscovery(),
-		libp2p.Transport(func(key crypto.PrivKey, conns *quicreuse.ConnManager, gater connmgr.ConnectionGater) (transport.Transport, error) {
-			inner, err := quic.NewTransport(key, conns, nil, gater, nil)
+		libp2p.Transport(func(key crypto.PrivKey, conns *quicreuse.ConnManager, gater connmgr.ConnectionGater, limits p2p.ResourceManager) (transport.Transport, error) {
+			inner, err := quic.NewTransport(key, conns, nil, gater, limits)
 			return countedTransport{inner, n}, err
 		}),
 	)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p"
+	p2p "github.com/libp2p/go-libp2p/core/network"
 	"github.com/marcopolo/simnet"
 
 	"github.com/souk/souk/discovery"
@@ -29,10 +30,14 @@ const OpenNetwork = "sim"
 type Net struct {
 	// Nodes are in the order in which they were added.
 	Nodes []*Node
+	// Limited gives the nodes that are added from now on a real node's limits on connections,
+	// streams and their memory, which take time to simulate.
+	Limited bool
 
 	t      *testing.T
 	router simnet.VariableLatencyRouter
 	byIP   sync.Map // of *Node
+	places int
 }
 
 // A Node is a real node, and its place on the simulated network.
@@ -81,18 +86,34 @@ func Run(t *testing.T, test func(*testing.T, *Net)) {
 // Add opens a node. It sets config's Listen and Transport, and InMemory if there is no Dir.
 func (n *Net) Add(config node.Config) *Node {
 	n.t.Helper()
-	i := len(n.Nodes) + 1
-	added := &Node{ip: net.IPv4(11, byte(i>>16), byte(i>>8), byte(i))}
-	n.byIP.Store(added.ip.String(), added)
+	added := n.place()
 	config.InMemory = config.Dir == ""
-	config.Listen = []string{fmt.Sprintf("/ip4/%s/udp/7685/quic-v1", added.ip)}
-	config.Transport = libp2p.ChainOptions(n.packets(added), added.countedQUIC())
+	config.Listen = []string{added.address()}
+	config.Transport = n.transport(added, n.Limited)
 	var err error
 	if added.Node, err = node.Open(n.t.Context(), config); err != nil {
 		n.t.Fatal(err)
 	}
 	n.Nodes = append(n.Nodes, added)
 	return added
+}
+
+// place returns the next place on the network, with no node in it yet.
+func (n *Net) place() *Node {
+	n.places++
+	at := &Node{ip: net.IPv4(11, byte(n.places>>16), byte(n.places>>8), byte(n.places))}
+	n.byIP.Store(at.ip.String(), at)
+	return at
+}
+
+func (n *Node) address() string { return fmt.Sprintf("/ip4/%s/udp/7685/quic-v1", n.ip) }
+
+func (n *Net) transport(at *Node, limited bool) libp2p.Option {
+	options := []libp2p.Option{n.packets(at), at.countedQUIC()}
+	if !limited {
+		options = append(options, libp2p.ResourceManager(&p2p.NullResourceManager{}))
+	}
+	return libp2p.ChainOptions(options...)
 }
 
 // Grow adds nodes of the open network that know of no peer.

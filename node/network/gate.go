@@ -10,15 +10,12 @@ import (
 
 	p2p "github.com/libp2p/go-libp2p/core/network"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 )
 
-const (
-	// greetingTimeout is how long a connection may stay without being admitted.
-	greetingTimeout = 10 * time.Second
-	// maxUnadmitted is how many connections may be waiting for that at once.
-	maxUnadmitted = 256
-)
+// greetingTimeout is how long a connection may stay without being admitted.
+const greetingTimeout = 10 * time.Second
 
 // The gate holds every stream back until the greeting on its connection has
 // shown that the peer belongs on the network. libp2p's ConnectionGater cannot
@@ -27,7 +24,7 @@ type gate struct {
 	mu       sync.Mutex
 	visits   map[string]*visit    // by connection id
 	admitted map[protocol.Key]int // how many admitted connections each peer has
-	inside   int                  // admitted connections
+	grew     work.Bell            // a connection came, or was admitted
 	watchers []func(protocol.Key, bool)
 
 	readdressed func()
@@ -77,6 +74,7 @@ var (
 
 func (n *Network) openGate() {
 	n.gate.visits, n.gate.admitted, n.gate.readdressed = map[string]*visit{}, map[protocol.Key]int{}, func() {}
+	n.gate.grew = work.NewBell()
 	n.host.SetStreamHandler(helloProtocol, n.answerHello)
 	n.host.Network().Notify(&p2p.NotifyBundle{
 		ConnectedF: func(_ p2p.Network, conn p2p.Conn) {
@@ -98,18 +96,15 @@ func (n *Network) visitOf(conn p2p.Conn) *visit {
 	defer g.mu.Unlock()
 	v := g.visits[conn.ID()]
 	if v == nil && !conn.IsClosed() {
-		wait := greetingTimeout
-		if len(g.visits)-g.inside >= maxUnadmitted && conn.Stat().Direction == p2p.DirInbound {
-			wait = 0
-		}
 		v = &visit{conn: conn, decided: make(chan struct{}), ended: make(chan struct{})}
 		v.key, _ = protocol.PeerKey(conn.RemotePeer())
-		v.timeout = time.AfterFunc(wait, func() {
+		v.timeout = time.AfterFunc(greetingTimeout, func() {
 			if !n.decide(conn, verdict{refusal: errors.New("the peer did not greet in time")}) {
 				conn.Close()
 			}
 		})
 		g.visits[conn.ID()] = v
+		g.grew.Ring()
 	}
 	return v
 }
@@ -139,6 +134,7 @@ func (n *Network) decide(conn p2p.Conn, said verdict) (admitted bool) {
 			n.tasks.Go(func() { n.seekDirect(v) })
 		}
 		g.count(v.key, +1)
+		g.grew.Ring()
 	}
 	close(v.decided)
 	return v.refusal == nil
@@ -199,7 +195,6 @@ func (n *Network) leave(conn p2p.Conn) {
 
 // count changes a peer's number of admitted connections, and tells the watchers.
 func (g *gate) count(key protocol.Key, change int) {
-	g.inside += change
 	g.admitted[key] += change
 	gone := g.admitted[key] == 0
 	if gone {

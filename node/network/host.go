@@ -60,13 +60,9 @@ func (n *Network) newHost() (host.Host, error) {
 		}))
 	}
 	if n.config.Transport != nil {
-		return libp2p.New(append(options, n.config.Transport)...)
+		return libp2p.New(append(options, n.config.Transport, n.limitResources)...)
 	}
-	limits, err := resourceLimits()
-	if err != nil {
-		return nil, err
-	}
-	return libp2p.New(append(options, limits,
+	return libp2p.New(append(options, n.limitResources,
 		// With port reuse, a second node would silently share the first one's port.
 		libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()),
 		libp2p.Transport(quic.NewTransport, quic.WithTLSIdentityOption(timeless())),

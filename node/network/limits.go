@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/peer"
 	p2pproto "github.com/libp2p/go-libp2p/core/protocol"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
 	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
 	circuit "github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/proto"
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/relay"
+	"github.com/libp2p/go-libp2p/p2p/protocol/identify"
 	"github.com/libp2p/go-libp2p/x/rate"
 )
 
@@ -28,8 +30,12 @@ const (
 	MaxStreams = 256
 )
 
-// resourceLimits sets the resource manager and the connection manager together.
-func resourceLimits() (libp2p.Option, error) {
+// limitResources is the option that sets the resource manager and the connection manager,
+// unless a simulation has brought its own.
+func (n *Network) limitResources(config *libp2p.Config) error {
+	if config.ResourceManager != nil {
+		return nil
+	}
 	base := rcmgr.DefaultLimits
 	libp2p.SetDefaultServiceLimits(&base)
 	room := func(conns, streams int, memory int64) rcmgr.ResourceLimits {
@@ -40,15 +46,18 @@ func resourceLimits() (libp2p.Option, error) {
 			Memory: rcmgr.LimitVal64(memory),
 		}
 	}
+	// Each total has room for all that shares allows, so that no peer is refused for others' sake.
+	streams := maxConns*floor.streams + strangersPool.streams + knownPool.streams
+	total := room(0, streams, 1<<30)
 	limits := rcmgr.PartialLimitConfig{
-		// The relay's own limits are sized for brief, thin circuits.
-		Service:             map[string]rcmgr.ResourceLimits{relay.ServiceName: room(0, 4096, 512<<20)},
+		// The relay's own limits are sized for brief, thin circuits, and four peers can fill identify's.
+		Service:             map[string]rcmgr.ResourceLimits{relay.ServiceName: total, identify.ServiceName: total},
 		ServicePeer:         map[string]rcmgr.ResourceLimits{relay.ServiceName: room(0, MaxStreams, 128<<20)},
-		Protocol:            map[p2pproto.ID]rcmgr.ResourceLimits{circuit.ProtoIDv2Hop: room(0, 4096, 512<<20), circuit.ProtoIDv2Stop: room(0, 4096, 512<<20)},
+		Protocol:            map[p2pproto.ID]rcmgr.ResourceLimits{circuit.ProtoIDv2Hop: total, circuit.ProtoIDv2Stop: total, identify.ID: total, identify.IDPush: total},
 		ProtocolPeer:        map[p2pproto.ID]rcmgr.ResourceLimits{circuit.ProtoIDv2Hop: room(0, MaxStreams, 128<<20), circuit.ProtoIDv2Stop: room(0, MaxStreams, 128<<20)},
-		System:              room(maxConns, 8192, 1<<30),
-		Transient:           room(maxConns/2, 2048, 256<<20),
-		ProtocolDefault:     room(0, 4096, 512<<20),
+		System:              room(maxConns, streams, 2<<30),
+		Transient:           room(maxConns/2, streams, 256<<20),
+		ProtocolDefault:     total,
 		PeerDefault:         room(8, 2*MaxStreams, 256<<20),
 		ProtocolPeerDefault: room(0, MaxStreams, 128<<20),
 	}.Build(base.Scale(0, 0))
@@ -73,12 +82,13 @@ func resourceLimits() (libp2p.Option, error) {
 		}),
 	)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	trimmer, err := connmgr.NewConnManager(connsKept, connsTrimmed, connmgr.WithGracePeriod(20*time.Second))
 	if err != nil {
 		manager.Close()
-		return nil, err
+		return err
 	}
-	return libp2p.ChainOptions(libp2p.ResourceManager(manager), libp2p.ConnectionManager(trimmer)), nil
+	shared := &shares{ResourceManager: manager, knows: n.knows, holdings: map[peer.ID]*holding{}}
+	return config.Apply(libp2p.ResourceManager(shared), libp2p.ConnectionManager(trimmer))
 }

@@ -3,17 +3,53 @@ package network
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
+	"time"
 
 	"github.com/go-json-experiment/json"
+	p2p "github.com/libp2p/go-libp2p/core/network"
 	"github.com/multiformats/go-varint"
 
 	"github.com/souk/souk/protocol"
 )
 
+// smallMessage is the size up to which the limits on streams are limit enough.
+const smallMessage = 16 << 10
+
+type scoped interface{ Scope() p2p.StreamScope }
+
+// Reserve counts a large message in its peer's share of memory until release, if it travels
+// on a libp2p stream. ReadMessage and WriteMessage do so themselves.
+func Reserve(stream any, size int) (release func(), _ error) {
+	s, ok := stream.(scoped)
+	if !ok || size <= smallMessage {
+		return func() {}, nil
+	}
+	if err := s.Scope().ReserveMemory(size, p2p.ReservationPriorityAlways); errors.Is(err, p2p.ErrResourceLimitExceeded) {
+		return nil, protocol.LimitReached("memory", time.Second, "the node has no room for more large messages at once")
+	} else if err != nil {
+		return nil, err
+	}
+	return func() { s.Scope().ReleaseMemory(size) }, nil
+}
+
+// Through returns r, which reads from s, in a form by which Reserve knows the stream.
+func Through(r io.Reader, s p2p.Stream) io.Reader {
+	return struct {
+		io.Reader
+		scoped
+	}{r, s}
+}
+
 // WriteMessage writes a varint length and then message, in one write.
 func WriteMessage(w io.Writer, message []byte) error {
-	_, err := w.Write(append(binary.AppendUvarint(nil, uint64(len(message))), message...))
+	release, err := Reserve(w, len(message))
+	if err != nil {
+		return err
+	}
+	defer release()
+	_, err = w.Write(append(binary.AppendUvarint(nil, uint64(len(message))), message...))
 	return err
 }
 
@@ -28,8 +64,13 @@ func ReadMessage(r io.Reader, limit int) ([]byte, error) {
 	if size > uint64(limit) {
 		return nil, protocol.TooLarge.Errorf("a message of %d bytes is over the limit of %d", size, limit)
 	}
+	release, err := Reserve(r, int(size))
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	var message bytes.Buffer
-	message.Grow(min(int(size), 64<<10) + bytes.MinRead)
+	message.Grow(min(int(size), smallMessage) + bytes.MinRead)
 	if _, err := io.CopyN(&message, r, int64(size)); err == io.EOF {
 		return nil, io.ErrUnexpectedEOF
 	} else if err != nil {

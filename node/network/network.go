@@ -84,6 +84,7 @@ type Network struct {
 	place   Place // never changes: a move opens the network afresh
 	members members
 	keys    keys
+	trusts  func(protocol.Key) bool // may be nil
 	spread  func(context.Context, RecordKind, []byte) error
 
 	host    host.Host // not gated
@@ -134,6 +135,7 @@ func (n *Network) Start(ctx context.Context) error {
 	if err := n.startListening(); err != nil {
 		return err
 	}
+	n.tasks.Go(n.keepRoom)
 	n.tasks.Go(n.keepRelays)
 	n.startNearby()
 	return n.startDialing(ctx)

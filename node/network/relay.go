@@ -21,7 +21,7 @@ const (
 	ticketsProtocol = "/souk/tickets/1"
 	maxTickets      = 128 << 10 // bytes
 
-	maxReservations = 256
+	maxReservations = maxConns
 	maxCircuits     = 64 // of one peer
 
 	// A reservation ends with its connection. Its expiry is put out of reach, since

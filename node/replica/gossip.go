@@ -29,6 +29,7 @@ func (r *Replica) startGossip() (err error) {
 		pubsub.WithMaxMessageSize(2*MaxRecord),
 		pubsub.WithValidateQueueSize(gossipQueue),
 		pubsub.WithPeerOutboundQueueSize(gossipQueue),
+		pubsub.WithAppSpecificRpcInspector(r.ration),
 		pubsub.WithSubscriptionFilter(topicFilter{r}),
 		// It would log at a peer's bidding, and after Close, which cannot wait for it.
 		pubsub.WithLogger(slog.New(slog.DiscardHandler)),
@@ -36,12 +37,37 @@ func (r *Replica) startGossip() (err error) {
 	return err
 }
 
+// ration drops the records that are over a peer's allowance. After this point GossipSub queues
+// each among everyone else's, and remembers its id for two minutes.
+func (r *Replica) ration(from p2ppeer.ID, rpc *pubsub.RPC) error {
+	key, _ := protocol.PeerKey(from)
+	p := r.enter(key)
+	if p == nil {
+		rpc.Publish = nil
+		return nil
+	}
+	defer r.tasks.Done()
+	rpc.Publish = slices.DeleteFunc(rpc.Publish, func(m *pb.Message) bool {
+		s := r.setOf(m.GetTopic())
+		return s == nil || len(m.Data) > s.kind.MaxSize || !r.link(p, s).allow(gossiped)
+	})
+	return nil
+}
+
+// setOf returns nil for a topic that is no set's.
+func (r *Replica) setOf(topic string) *Set {
+	for _, s := range r.spreading() {
+		if s.topicName() == topic {
+			return s
+		}
+	}
+	return nil
+}
+
 // topicFilter keeps GossipSub from remembering whatever topics peers name.
 type topicFilter struct{ r *Replica }
 
-func (f topicFilter) CanSubscribe(topic string) bool {
-	return slices.ContainsFunc(f.r.spreading(), func(s *Set) bool { return s.topicName() == topic })
-}
+func (f topicFilter) CanSubscribe(topic string) bool { return f.r.setOf(topic) != nil }
 
 func (f topicFilter) FilterIncomingSubscriptions(_ p2ppeer.ID, subs []*pb.RPC_SubOpts) ([]*pb.RPC_SubOpts, error) {
 	return pubsub.FilterSubscriptions(subs, f.CanSubscribe), nil
@@ -80,7 +106,7 @@ func (s *Set) hear(_ context.Context, from p2ppeer.ID, m *pubsub.Message) pubsub
 		return pubsub.ValidationIgnore
 	}
 	defer s.r.tasks.Done()
-	if !s.r.link(p, s).allow(gossiped) || !s.wants(digestOf(m.Data)) {
+	if !s.wants(digestOf(m.Data)) {
 		return pubsub.ValidationIgnore
 	}
 	offers, err := s.receive(key, gossiped, m.Data)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/binary"
+	"io"
 	"time"
 
 	p2p "github.com/libp2p/go-libp2p/core/network"
@@ -47,7 +48,7 @@ type description struct {
 // A wire is a buffered stream on which each message has a deadline.
 type wire struct {
 	stream p2p.Stream
-	in     *bufio.Reader
+	in     io.Reader
 	out    *bufio.Writer
 }
 
@@ -57,7 +58,7 @@ func converse(ctx context.Context, stream p2p.Stream, talk func(context.Context,
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { stream.Reset() })()
-	if err := talk(ctx, wire{stream, bufio.NewReader(stream), bufio.NewWriterSize(stream, 16<<10)}); err != nil {
+	if err := talk(ctx, wire{stream, network.Through(bufio.NewReader(stream), stream), bufio.NewWriterSize(stream, 16<<10)}); err != nil {
 		stream.Reset()
 		return err
 	}
