@@ -13,8 +13,8 @@ import (
 	"github.com/souk/souk/node/network"
 )
 
-// maxKadRequest has room for the largest record, and the most addresses.
-const maxKadRequest = maxStoredManifest + 4<<10
+// maxKadRequest leaves room to say why a record is too large.
+const maxKadRequest = 2 * maxStoredManifest
 
 // A kadHost puts the DHT's streams under the node's limits. By itself the library sets 4 MiB
 // aside for any stream that announces as much.

@@ -24,6 +24,9 @@ const (
 	requestsByTool = 4 * 50 // the budget for sharing manyTools at once: 50 for each of a tool's keys
 )
 
+// unspread is the requests that would be left if brief connections spread no records.
+var unspread = []string{sim.Dial, "/hello/", "/ipfs/id/", "/kad/", "/manifest/"}
+
 var networkSizes = []int{100, targetSize}
 
 // discoverySuite searches and shares on simulated networks, beside kad-dht's own lookups.
@@ -69,7 +72,7 @@ func stock(n *sim.Node) func(context.Context) int {
 
 func (b *bazaar) searches() []row {
 	var healthy, dying struct{ ours, tuned, stock trials }
-	var common, several trials
+	var common, several, quickest, leanest trials
 	for i, n := range b.others[:queriers] {
 		s := b.seat(n)
 		add := func(to *trials, dead []*sim.Node, search func(context.Context) int) {
@@ -78,6 +81,8 @@ func (b *bazaar) searches() []row {
 		}
 		add(&healthy.ours, nil, find(n, soughtOne, soughtOne))
 		add(&healthy.tuned, nil, tuned(n))
+		add(&quickest, nil, b.floor(n, offerers))
+		add(&leanest, nil, b.floor(n, wanted))
 		if i < fewerQueriers {
 			add(&common, nil, find(n, commonWord, ""))
 			add(&several, nil, find(n, severalWords, soughtOne))
@@ -99,9 +104,12 @@ func (b *bazaar) searches() []row {
 	return []row{
 		report("fewest providers found, against those wanted", "providers", min(ours.fewestFound(), dying.ours.fewestFound()), wanted).atLeast(1),
 		report("search, against tuned", "ms", ours.millis(), healthy.tuned.millis()).atMost(0.5),
+		report("the floor of a search, against tuned", "ms", quickest.millis(), healthy.tuned.millis()),
 		report("search, against stock", "ms", ours.millis(), healthy.stock.millis()),
 		report("slowest search, against tuned's", "ms", slices.Max(ours.times()), slices.Max(healthy.tuned.times())),
 		report("all requests, against tuned", "requests", ours.requests(), healthy.tuned.requests()).atMost(0.25),
+		report("the floor of all requests, against tuned", "requests", leanest.requests(), healthy.tuned.requests()),
+		report("requests but for gossip and catch-up, against tuned's", "requests", ours.requests(unspread...), healthy.tuned.requests(unspread...)),
 		report("all requests, against stock", "requests", ours.requests(), healthy.stock.requests()),
 		report("querier's DHT and manifest requests, against tuned's DHT requests", "requests", ours.ownRequests("/kad/", "/manifest/"), healthy.tuned.ownRequests("/kad/")).atMost(0.25),
 		report("querier's DHT and manifest requests, against stock's DHT requests", "requests", ours.ownRequests("/kad/", "/manifest/"), healthy.stock.ownRequests("/kad/")),

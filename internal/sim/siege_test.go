@@ -52,7 +52,7 @@ var doors = []door{
 	{"/souk/negotiate/1", 2 << 20, "{}"},
 	{"/souk/gateway/register/1", 16 << 10, "{}"},
 	{"/souk/gateway/session/1", 16 << 10, "{}"},
-	{kadProtocol, 68 << 10, "\x08\x04\x12\x01k"}, // FIND_NODE
+	{kadProtocol, 128 << 10, "\x08\x04\x12\x01k"}, // FIND_NODE
 	{gossipProtocol, 256 << 10, ""},
 	{"/ipfs/id/1.0.0", 0, ""},
 	{"/ipfs/id/push/1.0.0", 8 << 10, ""},

@@ -29,6 +29,7 @@ const (
 	briskRedial  = 4 * time.Second
 	lonelyRedial = 30 * time.Second // the slowest while the node has no peers
 	maxRedial    = 5 * time.Minute
+	goneRedial   = time.Hour // the slowest for one that the operator did not name, once it may be replaced
 
 	// replaceAfter is how long a peer must be away before another takes its place.
 	replaceAfter = time.Hour
@@ -148,7 +149,7 @@ func (n *Network) startKeeping(key protocol.Key, peer *keeping, tried func()) {
 func (n *Network) stayConnected(ctx context.Context, key protocol.Key, peer *keeping, tried func()) {
 	for wait := minRedial; ctx.Err() == nil; {
 		n.kept.mu.Lock()
-		addrs := readableAddrs(peer.Addrs)
+		addrs, named := readableAddrs(peer.Addrs), peer.configured || peer.Pinned
 		n.kept.mu.Unlock()
 		err := n.connect(ctx, key, addrs)
 		away := n.noteDial(ctx, peer, err)
@@ -173,6 +174,9 @@ func (n *Network) stayConnected(ctx context.Context, key protocol.Key, peer *kee
 		slowest := maxRedial
 		if len(n.Peers()) == 0 && !errors.Is(err, protocol.Forbidden) {
 			slowest = lonelyRedial
+		}
+		if !named && away > replaceAfter {
+			slowest = goneRedial
 		}
 		wait = min(2*wait, max(briskRedial, away/10), slowest)
 	}

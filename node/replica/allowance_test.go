@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"slices"
 	"testing"
 
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
@@ -10,9 +11,11 @@ import (
 
 // flood gossips a note as if from a peer, so many times, and reports whether it was verified.
 func (n *testNode) flood(from *testNode, v note, times int) bool {
-	before, message := n.opened.Load(), &pubsub.Message{Message: &pb.Message{Data: v.bytes()}}
-	for range times {
-		n.hear(n.t.Context(), from.net.Self().PeerID(), message)
+	before, id, rpc := n.opened.Load(), from.net.Self().PeerID(), new(pubsub.RPC)
+	rpc.Publish = slices.Repeat([]*pb.Message{{Topic: new(n.topicName()), Data: v.bytes()}}, times)
+	n.r.ration(id, rpc)
+	for _, message := range rpc.Publish {
+		n.hear(n.t.Context(), id, &pubsub.Message{Message: message})
 	}
 	return n.opened.Load() > before
 }
