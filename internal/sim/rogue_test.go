@@ -196,3 +196,11 @@ func served(t *testing.T, who string, n, provider *Node, params any) {
 		t.Errorf("%s took %v to find and call", who, took)
 	}
 }
+
+// remove closes a node, and keeps nothing of it.
+func (n *Net) remove(gone *Node) {
+	gone.Close()
+	n.Nodes = slices.DeleteFunc(n.Nodes, func(other *Node) bool { return other == gone })
+	gone.Node = nil
+}
+
