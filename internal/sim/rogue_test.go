@@ -67,10 +67,11 @@ func (n *Net) addSubject(config node.Config) (s subject) {
 	return s
 }
 
-// stored returns the bytes of the node's keys and values, but for the ledger's.
+// stored returns the bytes of the node's keys and values, but for the ledger's, and the ids of
+// tasks, which are kept for a week.
 func (s subject) stored() (bytes int) {
 	for item, err := range s.store.Scan(store.Range{}) {
-		if !strings.HasPrefix(must(item, err).Name, "/ledger/") {
+		if name := must(item, err).Name; !strings.HasPrefix(name, "/ledger/") && !strings.HasPrefix(name, "/task/ran/") {
 			bytes += len(item.Name) + len(item.Value)
 		}
 	}
