@@ -132,7 +132,9 @@ func TestAMeteredDealCountsUnits(t *testing.T) {
 	if _, err := consumer.Call(t.Context(), request); !strings.Contains(protocol.ProblemOf(err).Hint, "souk deals waive agreed") {
 		t.Fatalf("the refusal does not point to the deal: %+v", protocol.ProblemOf(err))
 	}
-	check(t, consumer.Deals().Waive("agreed"))
+	if id, err := consumer.Deals().Waive("Agr"); id != "agreed" || err != nil {
+		t.Fatalf("waived %q, %v", id, err)
+	}
 	if r := call(t, consumer, request).Receipt; r.Amount != "10" {
 		t.Fatalf("got %+v", r.ReceiptBody)
 	}

@@ -59,22 +59,62 @@ func TestANegotiationOutlastsRestartsOfEitherSide(t *testing.T) {
 	opener.resume(t, host.Node)
 	awaitLevel(t, opener.Node, host.Node, id, 8, negotiate.Ongoing)
 
-	// Each signs while the other is away, and the first has thought better of it by then.
+	// Each signs while the other is away, and the second closes before its signature has gone.
 	check(t, host.Close())
 	queued(desk(opener.Node).Accept(ctx, id, 0))
 	host.resume(t, opener.Node)
 	awaitLevel(t, opener.Node, host.Node, id, 8, negotiate.Accepted)
-	check(t, host.Close())
-	queued(desk(opener.Node).Decline(ctx, id, ""))
 	check(t, opener.Close())
-	host.resume(t)
 	approveThe(t, host.Node, negotiate.ApproveDeal)
+	queued(desk(host.Node).Close(ctx, id, ""))
 	opener.resume(t, host.Node)
 	awaitLevel(t, opener.Node, host.Node, id, 9, negotiate.Agreed)
 	for _, p := range []*party{opener, host} {
 		if deals, err := p.Deals().List(); err != nil || len(deals) != 1 || deals[0].Lines[0].Left() != 3 {
 			t.Errorf("the deals are %+v, %v", deals, err)
 		}
+	}
+}
+
+func TestADealIsMadeOnBothSidesOrOnNeither(t *testing.T) {
+	for _, name := range []string{"opener declines", "host declines", "opener closes", "host closes", "opener waits", "host waits"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, queued, appended := t.Context(), fated(t, negotiate.Queued), fated(t, negotiate.Appended)
+			first, second, id := parties(t)
+			who, does, _ := strings.Cut(name, " ")
+			if who == "host" {
+				first, second = second, first
+			}
+			appended(desk(second.Node).Offer(ctx, id, offerAt(5)))
+			appended(desk(first.Node).Accept(ctx, id, 0))
+			check(t, second.Close())
+			status, deals := negotiate.Agreed, 1
+			switch does {
+			case "declines":
+				queued(desk(first.Node).Decline(ctx, id, ""))
+				status, deals = negotiate.Ongoing, 0
+			case "closes":
+				queued(desk(first.Node).Close(ctx, id, ""))
+				status, deals = negotiate.Closed, 0
+			}
+			check(t, first.Close())
+
+			second.resume(t)
+			queued(desk(second.Node).Accept(ctx, id, 0))
+			turnedDown(t, protocol.Conflict, "have signed")(desk(second.Node).Decline(ctx, id, ""))
+			if does == "waits" {
+				queued(desk(second.Node).Close(ctx, id, ""))
+				turnedDown(t, protocol.Conflict, "yet to reach")(nil, second.Negotiations().Forget(ctx, id))
+			}
+			first.resume(t, second.Node)
+			awaitLevel(t, first.Node, second.Node, id, 4, status)
+			for _, p := range []*party{first, second} {
+				if held, err := p.Deals().List(); err != nil || len(held) != deals {
+					t.Errorf("the deals are %+v, %v", held, err)
+				}
+			}
+		})
 	}
 }
 

@@ -197,6 +197,39 @@ func TestOnlyAnOfferThatStandsIsAccepted(t *testing.T) {
 	awaitLevel(t, buyer, vendor, id, 7, negotiate.Ongoing)
 }
 
+func TestAPlainAcceptNeverSignsAnOfferThatReplacedTheOneShown(t *testing.T) {
+	ctx, appended := t.Context(), fated(t, negotiate.Appended)
+	vendor, buyer := pair(t)
+	read := func(id string) {
+		_, err := desk(buyer).Log(ctx, id)
+		check(t, err)
+	}
+	for _, c := range []struct {
+		name    string
+		between func(id string) // what the buyer does between the vendor's two offers
+		signs   bool
+	}{
+		{"nothing was shown", func(string) {}, true},
+		{"the first was read", read, false},
+		{"it was read and accepted", func(id string) { read(id); appended(desk(buyer).Accept(ctx, id, 0)) }, false},
+		{"it was read and countered", func(id string) { read(id); appended(desk(buyer).Counter(ctx, id, offerAt(1))); read(id) }, true},
+		{"it was read and declined", func(id string) { read(id); appended(desk(buyer).Decline(ctx, id, "")) }, true},
+	} {
+		t.Log(c.name)
+		id := openTalks(t, buyer, vendor, "")
+		appended(desk(vendor).Offer(ctx, id, offerAt(2)))
+		c.between(id)
+		appended(desk(vendor).Offer(ctx, id, offerAt(90)))
+		if !c.signs {
+			for range 2 {
+				turnedDown(t, protocol.Conflict, "were shown")(desk(buyer).Accept(ctx, id, 0))
+			}
+			read(id)
+		}
+		appended(desk(buyer).Accept(ctx, id, 0))
+	}
+}
+
 func TestWhoMayOpenANegotiation(t *testing.T) {
 	host, opener := pair(t)
 	open := func() (*negotiate.Session, error) {
@@ -236,6 +269,6 @@ func TestANegotiationWhoseDealHasArrivedIsForgottenThoughTheOtherSideIsGone(t *t
 	for _, id := range []string{agreed, halfSigned} {
 		fated(t, negotiate.Queued)(desk(buyer).Close(ctx, id, ""))
 	}
-	turnedDown(t, protocol.Conflict, "yet to reach")(nil, buyer.Negotiations().Forget(ctx, halfSigned))
+	check(t, buyer.Negotiations().Forget(ctx, halfSigned)) // the close has taken its signature back
 	check(t, buyer.Negotiations().Forget(ctx, agreed))
 }

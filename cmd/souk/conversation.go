@@ -164,6 +164,8 @@ func briefly(n api.Negotiation) string {
 	switch {
 	case n.Expired && n.Status != negotiate.Broken:
 		words = "the offer has expired"
+	case n.Countersigned:
+		words = "signed by both"
 	case n.Status == negotiate.Accepted && n.AcceptedBy == n.As:
 		words = "signed by you"
 	case n.Status == negotiate.Accepted:
@@ -192,6 +194,8 @@ func standingOf(n api.Negotiation) string {
 		words = "It is closed, with no deal."
 	case n.Expired:
 		words = fmt.Sprintf("The offer in event %d has expired, and can no longer be signed for.", n.Offer)
+	case n.Countersigned:
+		words = "You have signed too. The deal binds once the other side has your signature, unless it has taken back its own by then."
 	case n.Status == negotiate.Accepted && n.AcceptedBy == n.As:
 		words = "You have signed the deal. It binds once the other side signs too."
 	case n.Status == negotiate.Accepted:

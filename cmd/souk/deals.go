@@ -34,7 +34,7 @@ func (c *cli) deals() *cobra.Command {
 	command.AddCommand(&cobra.Command{
 		Use:   "waive ID",
 		Short: "Give up what is left of a deal in which you buy",
-		Long:  "Give up what is left of a deal in which you buy, for good. Your calls pay the list price again.",
+		Long:  "Give up what is left of a deal in which you buy, for good. Your calls pay the list price again.\nThe start of its id will do.",
 		Args:  takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
 			waived, err := control.Do(command.Context(), c.dir, api.WaiveDeal, api.IDRequest{ID: args[0]})

@@ -128,7 +128,8 @@ func (c *cli) accept() *cobra.Command {
 		Use:   "accept SESSION [--offer SEQ]",
 		Short: "Sign a deal for the offer that stands",
 		Long: `Sign a deal for the offer that stands. It binds once the other side has signed it too.
-With --offer, a newer offer that came since you read the log is not accepted in its place.`,
+If the log or an approval has shown you an offer, and you have not countered or declined it,
+a newer one is not accepted in its place.`,
 		Args: takes(1, 1),
 	}
 	offer := command.Flags().Int("offer", 0, "only the offer in the event with this `number`")

@@ -12,8 +12,10 @@ type IDRequest struct {
 }
 
 // Approvals lists the questions that wait for the operator, oldest first.
-var Approvals = Op[None, []access.Approval]{"approvals", func(_ context.Context, s *Session, _ None) ([]access.Approval, error) {
-	return s.Node.Approvals().List()
+var Approvals = Op[None, []access.Approval]{"approvals", func(ctx context.Context, s *Session, _ None) ([]access.Approval, error) {
+	waiting, err := s.Node.Approvals().List()
+	s.negotiator().Showing(ctx, waiting)
+	return waiting, err
 }}
 
 // Answered is a question whose answer has been carried out.

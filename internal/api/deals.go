@@ -66,5 +66,6 @@ var Deals = Op[None, []Deal]{"deals", func(_ context.Context, s *Session, _ None
 
 // WaiveDeal gives up what is left of a deal in which the node buys.
 var WaiveDeal = Op[IDRequest, IDRequest]{"waive-deal", func(_ context.Context, s *Session, r IDRequest) (IDRequest, error) {
-	return r, s.Node.Deals().Waive(r.ID)
+	id, err := s.Node.Deals().Waive(r.ID)
+	return IDRequest{id}, err
 }}

@@ -12,7 +12,7 @@ import (
 )
 
 var negotiationOps = []Operation{
-	Mandates, OpenNegotiation, Negotiations, NegotiationLog, Offer, Counter, Say, Decline, Accept, CloseNegotiation, ForgetNegotiation,
+	Mandates, OpenNegotiation, Negotiations, NegotiationLog, WatchNegotiation, Offer, Counter, Say, Decline, Accept, CloseNegotiation, ForgetNegotiation,
 	OrgHandle, Registrations, VerifyRegistration, RevokeRegistration,
 	Approvals, Approve, Deny, Deals, WaiveDeal,
 }
@@ -116,13 +116,21 @@ type Transcript struct {
 }
 
 // NegotiationLog returns a negotiation, with the host's news if it can be reached.
-var NegotiationLog = Op[IDRequest, *Transcript]{"negotiation-log", func(ctx context.Context, s *Session, r IDRequest) (*Transcript, error) {
-	record, err := s.negotiator().Log(ctx, r.ID)
-	if err != nil {
-		return nil, err
-	}
-	return &Transcript{*record, s.who(record.Session.With).Name}, nil
-}}
+// WatchNegotiation is the same for a view that asks again by itself.
+var (
+	NegotiationLog   = logOp("negotiation-log", (*negotiate.Negotiator).Log)
+	WatchNegotiation = logOp("watch-negotiation", (*negotiate.Negotiator).Watch)
+)
+
+func logOp(name string, read func(*negotiate.Negotiator, context.Context, string) (*negotiate.Record, error)) Op[IDRequest, *Transcript] {
+	return Op[IDRequest, *Transcript]{name, func(ctx context.Context, s *Session, r IDRequest) (*Transcript, error) {
+		record, err := read(s.negotiator(), ctx, r.ID)
+		if err != nil {
+			return nil, err
+		}
+		return &Transcript{*record, s.who(record.Session.With).Name}, nil
+	}}
+}
 
 // ForgetNegotiation deletes one that is over. Its deal stays in force.
 var ForgetNegotiation = Op[IDRequest, IDRequest]{"forget-negotiation", func(ctx context.Context, s *Session, r IDRequest) (IDRequest, error) {
@@ -136,7 +144,7 @@ type ActRequest struct {
 	Text    string `json:"text,omitempty"` // a message, or a reason
 	File    []byte `json:"file,omitzero"`  // a whole offer, in place of Terms
 	Terms   Terms  `json:"terms,omitzero"`
-	Offer   int    `json:"offer,omitzero"` // the event to accept; 0 is the latest
+	Offer   int    `json:"offer,omitzero"` // the event to accept; 0 is the one that was shown, or else the latest
 }
 
 // Acted is what became of an act.

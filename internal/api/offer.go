@@ -138,11 +138,8 @@ func (t Terms) write(ctx context.Context, n *negotiate.Negotiator, session strin
 	}
 	var latest *anp.Offer
 	if counter {
-		record, err := n.Log(ctx, session)
-		if err != nil {
-			return nil, err
-		}
-		if latest, err = latestOffer(record); err != nil {
+		var err error
+		if latest, err = n.LatestOffer(ctx, session); err != nil {
 			return nil, err
 		}
 	}
@@ -154,21 +151,6 @@ func (t Terms) write(ctx context.Context, n *negotiate.Negotiator, session strin
 		return nil, err
 	}
 	return json.Marshal(offer)
-}
-
-// latestOffer counts one of this side's that is yet to be delivered.
-func latestOffer(r *negotiate.Record) (*anp.Offer, error) {
-	for _, d := range slices.Backward(r.Drafts) {
-		if d.Kind.IsOffer() && d.Refusal == "" {
-			return anp.ParseOffer(d.Payload)
-		}
-	}
-	for _, e := range slices.Backward(r.Log.Events) {
-		if e.Kind.IsOffer() {
-			return anp.ParseOffer(e.Payload)
-		}
-	}
-	return nil, protocol.Conflict.Errorf("there is no offer to counter").WithHint("make an offer instead")
 }
 
 // ChangedTerms is anp.Changes less the expiry and the notes, which every offer has anew.

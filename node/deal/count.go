@@ -2,6 +2,7 @@ package deal
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/souk/souk/protocol"
@@ -126,25 +127,27 @@ func (b *Book) changeAll(keys []string, edit func(*Line)) error {
 	})
 }
 
-// Waive gives up what is left of a deal in which the node buys, so that it pays the list price again.
-func (b *Book) Waive(id string) error {
-	all, err := b.List()
-	if err != nil {
-		return err
+// Waive gives up what is left of a deal in which the node buys, so that it pays the list price
+// again. It takes any start of the deal's id that names no other, and returns the whole.
+func (b *Book) Waive(id string) (string, error) {
+	id = strings.ToLower(strings.TrimSpace(id))
+	found, err := b.List()
+	found = slices.DeleteFunc(found, func(d Status) bool { return id == "" || !strings.HasPrefix(d.ID, id) })
+	switch {
+	case err != nil:
+		return "", err
+	case len(found) == 0:
+		return "", protocol.NotFound.Errorf("there is no deal %.80q", id).WithHint("souk deals lists them")
+	case len(found) > 1:
+		return "", protocol.Malformed.Errorf("%d deals start with %q", len(found), id).WithHint("give more of the id")
+	case found[0].Role != store.Consumer:
+		return "", protocol.Forbidden.Errorf("only its buyer can waive a deal")
 	}
-	for _, d := range all {
-		if d.ID != id {
-			continue
-		} else if d.Role != store.Consumer {
-			return protocol.Forbidden.Errorf("only its buyer can waive a deal")
-		}
-		var keys []string
-		for _, l := range d.Lines {
-			keys = append(keys, l.Key)
-		}
-		return b.changeAll(keys, func(l *Line) { l.Closed = true })
+	var keys []string
+	for _, l := range found[0].Lines {
+		keys = append(keys, l.Key)
 	}
-	return protocol.NotFound.Errorf("there is no deal %.80q", id).WithHint("souk deals lists them")
+	return found[0].ID, b.changeAll(keys, func(l *Line) { l.Closed = true })
 }
 
 func change(tx *store.Tx, key string, edit func(*Line)) error {

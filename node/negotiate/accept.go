@@ -14,28 +14,37 @@ import (
 )
 
 // A deal is signed first by the side that did not make the offer, and then by its author. Each
-// signs only while the offer stands in its own log. A deal with both signatures is then taken
-// whatever has happened since, for that is how both sides come to the same view.
+// signs only while the offer stands in its own log. The first signer can take its signature back
+// until the second reaches it, so it alone knows whether there is a deal: it puts the deal into
+// force and sends it back, and only then does the second.
 
 // maxClockGap is how far the other side's clock may have put the start of a deal out.
 const maxClockGap = time.Hour
 
-// Accept signs the deal for an offer, given by its event's number, or by 0 for the latest that
-// this node has. The offer must still stand. An agent's acceptance waits for approval. Accepting
-// again changes nothing.
+// Accept signs the deal for an offer, given by its event's number. With 0 it is the one that the
+// operator was shown and has not answered, or else the latest that this node has. The offer must
+// still stand. An agent's acceptance waits for approval. Accepting again changes nothing.
 func (n *Negotiator) Accept(ctx context.Context, id string, offer int) (*Outcome, error) {
 	s, err := n.find(id)
 	if err != nil {
 		return nil, err
 	}
+	plain := offer == 0
 	offer = cmp.Or(offer, s.Table.OfferSeq) // news that comes now is not what the caller meant
 	n.desk.refresh(ctx, s)                  // what this node knows will do, if the host is away
 	if s, err = n.find(s.ID); err != nil {
 		return nil, err
 	}
 	if n.agent == nil {
-		return n.desk.accept(ctx, s.ID, func(e *edit) error { return e.signDeal(offer) })
-	} else if s.Deal != "" || s.AcceptedBy == s.As && (offer == 0 || offer == s.Table.OfferSeq) {
+		return n.desk.accept(ctx, s.ID, func(e *edit) error {
+			if plain {
+				if err := e.checkShown(); err != nil {
+					return err
+				}
+			}
+			return e.signDeal(offer)
+		})
+	} else if s.hasBothSigned() || s.AcceptedBy == s.As && (offer == 0 || offer == s.Table.OfferSeq) {
 		return n.desk.accept(ctx, s.ID, func(*edit) error { return nil })
 	}
 	return n.ask(ctx, s.ID, ApproveAcceptance, func(e *edit) (*Proposal, error) {
@@ -62,7 +71,7 @@ func (d *Desk) accept(ctx context.Context, id string, sign func(*edit) error) (*
 		return nil, s.checkSound()
 	case s.AcceptedBy == "":
 		return nil, protocol.Conflict.Errorf("%s", cmp.Or(s.Trouble, "the offer was superseded, declined or closed before the acceptance arrived"))
-	case s.DealDue:
+	case s.DealDue || s.Countersigned:
 		return queued(s, delay), nil
 	}
 	return &Outcome{Fate: Appended, Session: s.view()}, nil
@@ -146,7 +155,7 @@ func (e *edit) checkMeters(offer *anp.Offer) error {
 }
 
 func (e *edit) signDeal(offer int) error {
-	if e.Deal != "" {
+	if e.hasBothSigned() {
 		return nil
 	}
 	agreed, err := e.dealToSign(offer)
@@ -156,9 +165,15 @@ func (e *edit) signDeal(offer int) error {
 	if err != nil {
 		return err
 	}
-	e.Signed, e.Spoke, e.DealDue = true, true, true
-	e.withdraw(ApproveAcceptance)
-	return e.keepDeal(agreed, cmp.Or(e.AcceptedBy, e.As))
+	e.Spoke, e.DealDue, e.Countersigned = true, true, agreed.Complete()
+	if e.Shown != 0 {
+		e.Shown = e.Table.OfferSeq
+	}
+	if e.withdraw(ApproveAcceptance); e.Countersigned {
+		e.withdraw(ApproveOffer, ApproveDeal)
+	}
+	e.keepDeal(agreed, cmp.Or(e.AcceptedBy, e.As))
+	return nil
 }
 
 // takeDeal takes the other side's signature. A refusal changes nothing.
@@ -174,8 +189,9 @@ func (e *edit) takeDeal(raw jsontext.Value) error {
 	case e.Deal != "":
 		return protocol.Conflict.Errorf("the negotiation has its deal")
 	case given.Complete():
-		e.DealDue = false
-		return e.keepDeal(given, e.As)
+		return e.conclude(given)
+	case e.Countersigned: // it has come twice
+		return nil
 	}
 	if err := e.Table.CheckAccept(e.As.Other()); err != nil {
 		return err
@@ -189,17 +205,26 @@ func (e *edit) takeDeal(raw jsontext.Value) error {
 	if _, err := e.askOperator(ApproveDeal, "", &Proposal{Offer: given.Offer, Answers: e.Table.OfferSeq}); err != nil {
 		return err
 	}
-	return e.keepDeal(given, e.As.Other())
+	e.keepDeal(given, e.As.Other())
+	return nil
 }
 
-// keepDeal stores a deal, and puts it into force if both sides have signed.
-func (e *edit) keepDeal(agreed *anp.Deal, first anp.Actor) error {
+func (e *edit) keepDeal(agreed *anp.Deal, first anp.Actor) {
 	e.AcceptedBy, e.Trouble = first, ""
 	e.tx.Put(partsOf(e.ID)+dealPart, agreed.Bytes())
-	if !agreed.Complete() {
-		return nil
+}
+
+// conclude puts into force a deal that has come with both signatures, if this side's still stands.
+func (e *edit) conclude(agreed *anp.Deal) error {
+	raw, err := e.dealBytes()
+	if err != nil {
+		return err
 	}
-	e.Deal = dealID(agreed)
+	if ours, err := anp.OpenDeal(raw); err != nil || ours.ID() != agreed.ID() || e.AcceptedBy != e.As && !e.Countersigned {
+		return protocol.Conflict.Errorf("the offer was superseded, declined or closed before the second signature arrived")
+	}
+	e.keepDeal(agreed, e.AcceptedBy)
+	e.Deal, e.DealDue, e.Countersigned = dealID(agreed), e.AcceptedBy == e.As, false
 	e.withdraw(ApproveOffer, ApproveAcceptance, ApproveDeal)
 	terms, err := agreed.Terms()
 	if err != nil {
@@ -229,10 +254,10 @@ func monthsAfter(start time.Time, months int) time.Time {
 	return end
 }
 
-// dropAcceptance forgets a deal that only one side has signed, and the questions about it.
+// dropAcceptance forgets a deal that is not in force, and the questions about it.
 func (e *edit) dropAcceptance() {
 	if e.Deal == "" {
-		e.AcceptedBy, e.DealDue = "", false
+		e.AcceptedBy, e.DealDue, e.Countersigned = "", false, false
 		e.withdraw(ApproveAcceptance, ApproveDeal)
 	}
 }

@@ -44,7 +44,12 @@ func (n *Negotiator) tell(ctx context.Context, id string, kind anp.Kind, words a
 	if kind == anp.KindDecline && !s.hasOffer() {
 		n.desk.refresh(ctx, s) // the offer may be news
 	}
-	return n.desk.send(ctx, s.ID, kind, words, nil)
+	return n.desk.send(ctx, s.ID, kind, words, func(e *edit) error {
+		if kind == anp.KindDecline && n.agent == nil {
+			e.Shown = 0
+		}
+		return nil
+	})
 }
 
 func (n *Negotiator) propose(ctx context.Context, id string, kind anp.Kind, file []byte) (*Outcome, error) {
@@ -94,7 +99,9 @@ func (d *Desk) send(ctx context.Context, id string, kind anp.Kind, payload any, 
 		if err := e.checkDraft(kind, next.Payload); err != nil {
 			return err
 		}
-		e.Spoke = true
+		if e.Spoke = true; kind.IsOffer() { // which the operator has made or approved
+			e.Shown = 0
+		}
 		if e.Host {
 			return e.place(e.As, next)
 		}
@@ -134,14 +141,14 @@ func (e *edit) checkDraft(kind anp.Kind, payload jsontext.Value) error {
 		return err
 	}
 	switch {
-	case kind.IsOffer() && e.Deal != "":
+	case kind.IsOffer() && e.hasBothSigned():
 		return protocol.Conflict.Errorf("the negotiation has its deal").WithHint("open another for new terms")
-	case kind == anp.KindDecline && e.Deal != "":
+	case kind == anp.KindDecline && e.hasBothSigned():
 		return protocol.Conflict.Errorf("both sides have signed the deal, so it cannot be declined")
 	case kind == anp.KindDecline && !e.hasOffer() && e.Changing <= e.Sent:
 		return protocol.Conflict.Errorf("no offer stands, so there is none to decline")
 	case kind == anp.KindCounter && e.Table.OfferSeq == 0:
-		return protocol.Conflict.Errorf("there is no offer to counter").WithHint("make an offer instead")
+		return errNothingToCounter()
 	case kind.IsOffer():
 		offer, err := anp.ParseOffer(payload)
 		if err == nil {
@@ -152,6 +159,23 @@ func (e *edit) checkDraft(kind anp.Kind, payload jsontext.Value) error {
 		}
 	}
 	return m.checkDiscreet(payload)
+}
+
+func errNothingToCounter() error {
+	return protocol.Conflict.Errorf("there is no offer to counter").WithHint("make an offer instead")
+}
+
+func (e *edit) latestOffer() (jsontext.Value, error) {
+	for number := e.Drafted; number > e.Sent; number-- {
+		if unsent, err := need[draft](e.tx, e.ID, numbered(draftPart, number)); err != nil || unsent.Kind.IsOffer() {
+			return unsent.Payload, err
+		}
+	}
+	if e.Table.OfferSeq == 0 {
+		return nil, errNothingToCounter()
+	}
+	event, err := loadEvent(e.tx, e.ID, e.Table.OfferSeq)
+	return event.Payload, err
 }
 
 func queued(s *session, delay error) *Outcome {

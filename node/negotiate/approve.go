@@ -136,6 +136,7 @@ func (d *Desk) deny(ctx context.Context, a access.Approval, p *Proposal) error {
 		if e.Table.OfferSeq != p.Answers {
 			return protocol.Conflict.Errorf("the offer has been superseded meanwhile")
 		}
+		e.Shown = 0
 		e.withdraw(ApproveDeal)
 		return nil
 	})

@@ -74,8 +74,8 @@ func Open(config Config) (*Desk, error) {
 		d.sessions[s.ID] = s
 	}
 	d.ctx, d.stop = context.WithCancel(context.Background())
-	d.peers = peers{d}
-	d.openWeb()
+	d.peers, d.web = peers{d}, newWebClient(d)
+	config.Approvals.Handle(ApproveRegistration, d.decideRegistration)
 	for _, kind := range []string{ApproveOffer, ApproveAcceptance, ApproveDeal} {
 		config.Approvals.Handle(kind, d.decide)
 	}

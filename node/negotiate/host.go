@@ -90,18 +90,20 @@ func (d *Desk) answer(ctx context.Context, q *question) (*answer, error) {
 		if reply.Broken = e.Broken; e.Broken { // the opener gets this side's word on the place where they differ
 			return e.addCheckpoint(reply, has)
 		}
-		if err := e.takeDraft(q.Append, reply); err != nil {
-			return err
-		}
-		if q.Deal != nil {
+		if q.Deal != nil { // before the draft, which may be a close that came after it
 			if err := refusing(e.takeDeal(q.Deal), &reply.DealRefused); err != nil {
 				return err
 			}
 		}
+		if err := e.takeDraft(q.Append, reply); err != nil {
+			return err
+		}
 		last, err := e.addEvents(reply, has)
-		if err == nil && e.DealDue && !reply.More {
+		if err == nil && e.DealDue && (!reply.More || e.hasBothSigned()) {
 			if reply.Deal, err = e.dealBytes(); protocol.HashOf(reply.Deal) == q.Got {
-				reply.Deal, e.DealDue = nil, false
+				if reply.Deal, e.DealDue = nil, false; e.Countersigned { // had the opener taken it, it would have sent it back
+					e.dropAcceptance()
+				}
 			}
 		}
 		if err != nil {

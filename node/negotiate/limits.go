@@ -109,7 +109,7 @@ func (d *Desk) Forget(ctx context.Context, id string) error {
 
 // isDealInTransit reports whether one side may hold a deal that the other has yet to get.
 func (s *session) isDealInTransit() bool {
-	return s.Signed && s.isDue() && (s.Deal == "" || s.DealDue || !s.Got.IsZero())
+	return s.isDue() && s.hasBothSigned() && (s.DealDue || !s.Got.IsZero())
 }
 
 func (d *Desk) forget(ctx context.Context, id string, may func(*session) bool) error {

@@ -71,7 +71,9 @@ func (e *edit) keep(chain anp.Chain, event *anp.Event) error {
 	if event.Kind != anp.KindMessage {
 		e.Moved = event.Seq
 		e.Table.Note(event)
-		e.dropAcceptance()
+		if event.Actor != e.As || !e.Countersigned { // the second signer cannot take its signature back
+			e.dropAcceptance()
+		}
 	}
 	if event.Kind.IsOffer() {
 		offer, err := anp.ParseOffer(event.Payload)

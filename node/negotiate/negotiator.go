@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/anp"
 )
 
 // pollEvery is how often Wait asks a host over HTTP, which cannot tell of its news.
@@ -85,10 +86,6 @@ func (n *Negotiator) Get(id string) (Session, error) {
 	return s.view(), nil
 }
 
-// Changed returns a channel that is closed when any negotiation may have changed. Take it
-// before looking.
-func (n *Negotiator) Changed() <-chan struct{} { return n.desk.changed.Next() }
-
 // Wait returns a negotiation once it has more than after events, or its status has changed, or
 // it can change no more. If ctx ends first, it returns the negotiation as it is, with ctx's error.
 func (n *Negotiator) Wait(ctx context.Context, id string, after int) (Session, error) {
@@ -101,7 +98,7 @@ func (n *Negotiator) Wait(ctx context.Context, id string, after int) (Session, e
 		poll = time.Tick(pollEvery)
 	}
 	for {
-		changed := n.Changed()
+		changed := n.desk.changed.Next()
 		s, err := n.find(first.ID)
 		if err != nil {
 			return Session{}, err
@@ -120,16 +117,48 @@ func (n *Negotiator) Wait(ctx context.Context, id string, after int) (Session, e
 	}
 }
 
-// Log returns all of a negotiation. It first asks the host for news, if it can.
+// Log returns all of a negotiation. It first asks the host for news, if it can. The operator
+// has then been shown the offer that stands: see Accept.
 func (n *Negotiator) Log(ctx context.Context, id string) (*Record, error) {
+	return n.log(ctx, id, true)
+}
+
+// Watch is Log for a view that keeps itself up to date, in which a newer offer may go unnoticed.
+func (n *Negotiator) Watch(ctx context.Context, id string) (*Record, error) {
+	return n.log(ctx, id, false)
+}
+
+func (n *Negotiator) log(ctx context.Context, id string, read bool) (*Record, error) {
 	s, err := n.find(id)
 	if err != nil {
 		return nil, err
 	}
 	stale := n.desk.refresh(ctx, s)
-	record, err := n.desk.record(ctx, s.ID)
-	if err == nil && stale != nil {
+	record, s, err := n.desk.record(ctx, s.ID)
+	if err != nil {
+		return nil, err
+	} else if stale != nil {
 		record.Stale = stale.Error()
 	}
-	return record, err
+	n.show(ctx, s, s.signable(), read)
+	return record, nil
+}
+
+// LatestOffer returns the offer that a counter would answer, which may be one of this side's that
+// is yet to be delivered. It first asks the host for news, if it can.
+func (n *Negotiator) LatestOffer(ctx context.Context, id string) (*anp.Offer, error) {
+	s, err := n.find(id)
+	if err != nil {
+		return nil, err
+	}
+	n.desk.refresh(ctx, s) // without news, it is what this node has
+	var latest *anp.Offer
+	_, err = n.desk.edit(ctx, s.ID, func(e *edit) error {
+		payload, err := e.latestOffer()
+		if err == nil {
+			latest, err = anp.ParseOffer(payload)
+		}
+		return err
+	})
+	return latest, err
 }

@@ -31,7 +31,7 @@ func (e *edit) queue(next *draft) error {
 	next.Number = e.Drafted
 	if endsOffer(next.Kind) {
 		e.Changing, e.Closing = next.Number, next.Kind == anp.KindClose
-		if e.AcceptedBy == e.As { // a signature that has not left need not
+		if e.AcceptedBy == e.As { // this takes the first signature back
 			e.dropAcceptance()
 		}
 	}
@@ -131,6 +131,12 @@ func (e *edit) compose(q *question, first bool) (err error) {
 // takeAnswer keeps what is sound of the host's answer. Anything else breaks the session.
 func (e *edit) takeAnswer(q *question, reply *answer) error {
 	e.Told = e.Seq // only a sync adds to an opener's log, so this is what q had
+	if given, err := anp.OpenDeal(reply.Deal); err == nil && given.Complete() {
+		// Before the events, which may end in a close that came after it. takeHostsDeal notes a refusal.
+		if err := refusing(e.takeDeal(reply.Deal), new(*protocol.Problem)); err != nil {
+			return err
+		}
+	}
 	var fault *protocol.Problem
 	err := refusing(e.takeEvents(reply), &fault)
 	if err == nil {
@@ -182,7 +188,7 @@ func (e *edit) takeHostsDeal(q *question, reply *answer) error {
 // takeEvents adds the host's new events to the log.
 func (e *edit) takeEvents(reply *answer) error {
 	events := reply.Events
-	if e.HTTP && e.Seq > 0 {
+	if reply.whole && e.Seq > 0 {
 		if len(events) < e.Seq {
 			return protocol.Mismatch.Errorf("the host's log has %d events, and it had %d", len(events), e.Seq)
 		} else if events[e.Seq-1].EventHash != e.Head {

@@ -22,25 +22,26 @@ func (d *Desk) logOf(s *session) (*anp.Log, error) {
 	return nil, errNoSession(s.ID) // it was forgotten meanwhile
 }
 
-func (d *Desk) record(ctx context.Context, id string) (*Record, error) {
+// record also returns the session as the record has it.
+func (d *Desk) record(ctx context.Context, id string) (*Record, *session, error) {
 	done, err := d.editing.Take(ctx, id)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer done()
 	s, st := d.session(id), d.config.Store
 	if s == nil {
-		return nil, errNoSession(id)
+		return nil, nil, errNoSession(id)
 	}
 	r := &Record{Session: s.view()}
 	if r.Log, err = d.logOf(s); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r.Overreach = anp.Overreach(r.Log)
 	if s.URL == "" { // an outside host could give out an id twice, and have two logs signed under it
 		own, err := d.checkpoint(st, s, s.Seq)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, c := range []jsontext.Value{own, s.Theirs, s.Contrary} {
 			if c != nil {
@@ -50,13 +51,13 @@ func (d *Desk) record(ctx context.Context, id string) (*Record, error) {
 	}
 	if s.Deal != "" {
 		if r.Deal, _, err = st.Get(partsOf(id) + dealPart); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	for _, part := range []string{refusedPart, draftPart} {
 		for unsent, err := range store.All[refusal](st, partsOf(id)+part) {
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			view := Draft{Kind: unsent.Kind, Payload: unsent.Payload}
 			if unsent.Problem != nil {
@@ -65,7 +66,7 @@ func (d *Desk) record(ctx context.Context, id string) (*Record, error) {
 			r.Drafts = append(r.Drafts, view)
 		}
 	}
-	return r, nil
+	return r, s, nil
 }
 
 // Evidence returns what is kept beside the log, in the form of its file.

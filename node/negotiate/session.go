@@ -65,11 +65,13 @@ type session struct {
 	Broken   bool           `json:"broken,omitzero"`
 	Trouble  string         `json:"trouble,omitempty"`
 
-	AcceptedBy anp.Actor     `json:"accepted_by,omitempty"`
-	Signed     bool          `json:"signed,omitzero"` // this side has, at some time
-	Deal       string        `json:"deal,omitempty"`
-	DealDue    bool          `json:"deal_due,omitzero"` // the other side lacks this side's signature
-	Got        protocol.Hash `json:"got,omitzero"`      // a deal from the host, which the opener has yet to acknowledge
+	Shown int `json:"shown,omitzero"` // the offer that the operator has seen, and has not countered or declined
+
+	AcceptedBy    anp.Actor     `json:"accepted_by,omitempty"`
+	Countersigned bool          `json:"countersigned,omitzero"` // this side has signed second, and waits to hear whether in time
+	Deal          string        `json:"deal,omitempty"`
+	DealDue       bool          `json:"deal_due,omitzero"` // the other side lacks the deal as this side has it
+	Got           protocol.Hash `json:"got,omitzero"`      // a deal from the host, which the opener has yet to acknowledge
 }
 
 func (s *session) status() Status {
@@ -78,7 +80,7 @@ func (s *session) status() Status {
 		return Broken
 	case s.Deal != "":
 		return Agreed
-	case s.Closed:
+	case s.Closed && !s.Countersigned:
 		return Closed
 	case s.AcceptedBy != "":
 		return Accepted
@@ -90,11 +92,11 @@ func (s *session) view() Session {
 	v := Session{
 		ID: s.ID, Status: s.status(), As: s.As, With: s.With, Party: s.Party, Host: s.Host, HTTP: s.HTTP, URL: s.URL,
 		Sandbox: s.Sandbox, Agent: s.Agent, Opened: s.Opened, Updated: s.Updated, Events: s.Seq,
-		AcceptedBy: s.AcceptedBy, Deal: s.Deal, Trouble: s.Trouble,
+		AcceptedBy: s.AcceptedBy, Countersigned: s.Countersigned, Deal: s.Deal, Trouble: s.Trouble,
 	}
 	if s.hasOffer() {
 		v.Offer, v.OfferBy = s.Table.OfferSeq, s.Table.OfferBy
-		v.Expired = s.Deal == "" && !s.Expires.IsZero() && !time.Now().Before(s.Expires)
+		v.Expired = !s.hasBothSigned() && !s.Expires.IsZero() && !time.Now().Before(s.Expires)
 	}
 	if !s.Host {
 		v.Unsent = s.Drafted - s.Sent
@@ -106,6 +108,8 @@ func (s *session) view() Session {
 
 // hasOffer reports whether one stands, expired or not.
 func (s *session) hasOffer() bool { return s.Table.OfferSeq != 0 && !s.Table.Declined && !s.Closed }
+
+func (s *session) hasBothSigned() bool { return s.Deal != "" || s.Countersigned }
 
 func (s *session) isLive() bool { return !s.Closed && !s.Closing && !s.Broken }
 
@@ -196,7 +200,10 @@ func (d *Desk) commit(before *session, change func(*edit) error) (*session, erro
 		} else if changed = !reflect.DeepEqual(before, &after); !changed {
 			return nil
 		}
-		after.Updated = time.Now()
+		unread := after
+		if unread.Shown = before.Shown; !reflect.DeepEqual(before, &unread) { // reading is no news
+			after.Updated = time.Now()
+		}
 		return tx.Save(sessionPrefix+after.ID, &after)
 	})
 	if err != nil {

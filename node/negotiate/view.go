@@ -47,8 +47,8 @@ type Status string
 // A deal outlasts the close, so Agreed goes before Closed.
 const (
 	Ongoing  Status = "open"
-	Accepted Status = "accepted" // one side has signed the deal
-	Agreed   Status = "agreed"   // both have
+	Accepted Status = "accepted" // the deal is signed, but not in force
+	Agreed   Status = "agreed"   // it is
 	Closed   Status = "closed"
 	Broken   Status = "broken" // the two sides hold different logs; nothing more is sent or taken
 )
@@ -74,8 +74,10 @@ type Session struct {
 	OfferBy    anp.Actor `json:"offer_by,omitempty"`
 	Expired    bool      `json:"expired,omitzero"`      // it is too late to sign for that offer
 	AcceptedBy anp.Actor `json:"accepted_by,omitempty"` // who signed first
-	Deal       string    `json:"deal,omitempty"`        // its id, once both have signed
-	Trouble    string    `json:"trouble,omitempty"`     // why it is broken, or an acceptance was refused
+	// Countersigned says that this side has signed second. It binds if the first had not taken its signature back.
+	Countersigned bool   `json:"countersigned,omitzero"`
+	Deal          string `json:"deal,omitempty"`    // its id, once it is in force
+	Trouble       string `json:"trouble,omitempty"` // why it is broken, or an acceptance was refused
 }
 
 // A Fate is what became of something that a Negotiator was asked to do.

@@ -48,10 +48,11 @@ type question struct {
 
 type answer struct {
 	Nonce string `json:"nonce,omitempty"` // the host's part of a new session's id
-	// Events are those after the opener's checkpoint. Over HTTP they are the whole log.
+	// Events are those after the opener's checkpoint, unless they are the whole log, as over HTTP.
 	Events []anp.Event `json:"events,omitempty"`
-	Broken bool        `json:"broken,omitzero"`
-	More   bool        `json:"more,omitzero"`
+	whole  bool
+	Broken bool `json:"broken,omitzero"`
+	More   bool `json:"more,omitzero"`
 	// Refused is the host's last word on q.Append, which is then not sent again.
 	Refused *protocol.Problem `json:"refused,omitzero"`
 

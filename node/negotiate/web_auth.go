@@ -43,6 +43,13 @@ func (d *Desk) Authenticate(agentID string, request anp.Request) (*Visitor, erro
 	return &Visitor{d, &r}, nil
 }
 
+// IsVerified reports whether the operator has verified the agent with this id. Only those whom
+// the agent has told, or shown a log, know the id.
+func (d *Desk) IsVerified(agentID string) bool {
+	r, _, _ := store.Load[Registration](d.config.Store, registrationPrefix+agentID)
+	return r.Status == Verified
+}
+
 // spendNonce refuses a nonce that was spent.
 func spendNonce(tx *store.Tx, nonce protocol.Hash, uptime time.Duration) error {
 	if _, spent, err := nonces.Get(tx, uptime, nonce.String()); err != nil {

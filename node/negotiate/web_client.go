@@ -17,12 +17,15 @@ import (
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/anp"
+	"github.com/souk/souk/store"
 )
 
 const (
 	maxWebAnswer = 2 * maxSessionBytes // a whole log, however the host spaces it
 	// noContact is registered for a mandate that names no email address. Nothing is under .invalid.
 	noContact = "nobody@souk.invalid"
+
+	ownIDPrefix = "/negotiate/web/own/" // the hash of a host's URL: this node's id there
 )
 
 // A webClient is the way to hosts at URLs. It follows no redirect, and so goes only where it was sent.
@@ -102,13 +105,20 @@ func (l *webLine) register(ctx context.Context, m *anp.Mandate) (Clearance, erro
 		Status Clearance `json:"status"`
 	}
 	err := l.fetch(ctx, "register", registering{who, anp.KeyText(l.desk.self), anp.RegistrationProof(l.desk.signer)}, &registered)
+	st, key := l.desk.config.Store, ownIDPrefix+protocol.HashOf([]byte(l.origin+l.prefix)).String()
+	if errors.Is(err, protocol.Limit) { // strangers can use that up, and a node that the host knows needs none of it
+		if id, known, _ := st.Get(key); known {
+			l.agent = string(id)
+			return "", nil
+		}
+	}
 	if err != nil {
 		return "", err
 	} else if anp.CheckSessionID(registered.ID) != nil { // it has the same form
 		return "", protocol.Malformed.Errorf("%.100q cannot be the id of an agent", registered.ID)
 	}
 	l.agent = registered.ID
-	return registered.Status, nil
+	return registered.Status, st.UpdateLazily(func(tx *store.Tx) error { tx.Put(key, []byte(l.agent)); return nil })
 }
 
 func (c *webClient) exchange(ctx context.Context, s *session, q *question) (*answer, error) {
@@ -116,32 +126,31 @@ func (c *webClient) exchange(ctx context.Context, s *session, q *question) (*ans
 	if err != nil {
 		return nil, err
 	}
-	ours, err := c.desk.logOf(s)
+	first, err := loadEvent(c.desk.config.Store, s.ID, 1)
 	if err != nil {
 		return nil, err
 	}
-	path, known := "sessions/"+s.ID, &answer{Events: ours.Events}
-	line.agent = agentIn(&known.Events[0])
+	path := "sessions/" + s.ID
+	line.agent = agentIn(first)
 	var log *anp.Log
 	if q.Append != nil {
 		log, err = line.fetchLog(ctx, path+"/events", q.Append.Draft)
 		if errors.Is(err, protocol.InvalidParams) {
-			known.Refused = protocol.ProblemOf(err)
-			return known, nil
+			return &answer{Refused: protocol.ProblemOf(err)}, nil
 		}
 	} else {
 		var now struct {
 			Session anp.Session `json:"session"`
 		}
 		if err := line.fetch(ctx, path, nil, &now); err != nil || now.Session.ChainHead == s.Head {
-			return known, err
+			return new(answer), err
 		}
 		log, err = line.fetchLog(ctx, path+"/log", nil)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &answer{Events: log.Events}, nil
+	return &answer{Events: log.Events, whole: true}, nil
 }
 
 // fetchLog returns the log that a GET gives as its whole answer, or a POST as a member.

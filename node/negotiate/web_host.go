@@ -16,13 +16,6 @@ import (
 // WebPrefix starts the path of each of ANP's endpoints.
 const WebPrefix = "/api/agent/v1/"
 
-// openWeb gives the desk its way to hosts at URLs, and has it carry out the operator's answers
-// about registered agents. Open calls it before anything is delivered.
-func (d *Desk) openWeb() {
-	d.web = newWebClient(d)
-	d.config.Approvals.Handle(ApproveRegistration, d.decideRegistration)
-}
-
 // CheckHosting reports why the node answers nothing over HTTP. Live sessions outlast the mandate.
 func (d *Desk) CheckHosting() error {
 	err := d.checkBuying()

@@ -2,9 +2,12 @@ package ahpserver
 
 import (
 	"net/http"
+	"strings"
+	"sync"
 
 	"github.com/souk/souk/internal/front/anphost"
 	"github.com/souk/souk/internal/front/serve"
+	"github.com/souk/souk/protocol/anp"
 )
 
 var (
@@ -19,13 +22,22 @@ var (
 )
 
 // negotiationHost returns ANP's endpoints, which share the port. They have their own proof of
-// who asks, their own form of errors, and limits that hold for everyone.
+// who asks, their own form of errors, and their own limits. Each verified agent has those to itself.
 func (s *server) negotiationHost() http.Handler {
 	gates := map[bool]*serve.Gate{false: serve.NewGate(negotiationLimits), true: serve.NewGate(registrationLimits)}
+	var verified sync.Map // a gate by id
 	return anphost.New(anphost.Config{
 		Desk: s.Node.Negotiations, Log: s.Log,
 		Admit: func(r *http.Request, registering bool) (func(), error) {
-			return gates[registering].Enter((&visit{server: s, r: r}).address())
+			gate := gates[registering]
+			if id := strings.ToLower(r.Header.Get(anp.HeaderAgent)); !registering && s.Node.Negotiations().IsVerified(id) {
+				own, found := verified.Load(id)
+				if !found {
+					own, _ = verified.LoadOrStore(id, serve.NewGate(negotiationLimits))
+				}
+				gate = own.(*serve.Gate)
+			}
+			return gate.Enter((&visit{server: s, r: r}).address())
 		},
 	})
 }

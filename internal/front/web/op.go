@@ -27,7 +27,7 @@ var allowed = []api.Operation{
 	api.Find, api.Quote, api.Call,
 	api.LedgerPage, api.Spending, api.Receipt,
 	api.Standing, api.Trusted,
-	api.Negotiations, api.NegotiationLog,
+	api.Negotiations, api.WatchNegotiation,
 	api.Approvals, api.Approve, api.Deny,
 }
 

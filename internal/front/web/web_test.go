@@ -142,7 +142,7 @@ func TestOnlyTheOperatorsBrowserIsLetIn(t *testing.T) {
 
 	// Whoever adds to the page's operations must add to this list too, and to docs/page.md.
 	may := strings.Fields(`status network members find quote call ledger-page spending receipt standing trusted
-		negotiations negotiation-log approvals approve deny`)
+		negotiations watch-negotiation approvals approve deny`)
 	for _, op := range api.Operator {
 		// No operation runs on a request that is not JSON.
 		if got := v.post(op.Name(), "?"); (got.Status == 200) != slices.Contains(may, op.Name()) || got.Problem == nil {

@@ -10,7 +10,7 @@ import { badge, card, empty, facts, heading, prose, row, table, who } from "../l
  * @typedef {import("../lib/dom.js").Child} Child
  * @typedef {{id: string, status: string, as: string, with: string, name?: string, party: string, http: boolean, url?: string,
  *   sandbox: boolean, agent?: string, opened: string, updated: string, events: number, unsent: number, offer?: number,
- *   offer_by?: string, expired?: boolean, accepted_by?: string, deal?: string, trouble?: string}} Session
+ *   offer_by?: string, expired?: boolean, accepted_by?: string, countersigned?: boolean, deal?: string, trouble?: string}} Session
  * @typedef {{sku?: string, description: string, quantity: number, unit: string, unit_price: number, currency: string, term_months?: number}} Line
  * @typedef {{currency: string, term_months: number, expires_at: string, line_items: Line[], total_annual?: number,
  *   conditions?: string[], notes?: string}} Offer
@@ -58,6 +58,7 @@ function stateOf(s) {
   if (s.status === "agreed") return ["agreed", "good", "Both sides have signed the deal. `souk deals` shows what remains of it."];
   if (s.status === "closed") return ["closed", "", "It is closed, with no deal."];
   if (s.expired) return ["the offer has expired", "warn", `The offer in event ${s.offer} can no longer be signed for.`];
+  if (s.countersigned) return ["signed by both", "", "The deal binds once the other side has your signature, unless it has taken back its own by then."];
   if (s.status === "accepted" && s.accepted_by === s.as) return ["signed by you", "", "The deal binds once the other side signs too."];
   if (s.status === "accepted") return ["signed by them", "accent", `The other side has signed the deal. ${accept} signs it too.`];
   if (!s.offer) return ["open", "", `No offer stands. Make one with \`souk negotiate offer ${id} --tool TOOL --quantity N --price P\`.`];
@@ -228,7 +229,7 @@ async function conversation(root, id) {
     const all = await op("negotiations");
     const brief = JSON.stringify(all.filter((s) => s.id.toLowerCase().startsWith(id.toLowerCase())));
     if (brief === known && Date.now() - asked < askEvery) return;
-    t = await op("negotiation-log", { id });
+    t = await op("watch-negotiation", { id });
     [known, asked] = [brief, Date.now()];
     show();
   }
