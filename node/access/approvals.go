@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
@@ -48,10 +49,14 @@ type Approvals struct {
 	store    *store.Store
 	deciders sync.Map // kind: Decider
 	deciding work.Turns
+	keys     *lru.Cache[string, string] // where each id was last seen, so that an answer reads one question
 }
 
 // OpenApprovals returns the queue that is kept in a store.
-func OpenApprovals(st *store.Store) *Approvals { return &Approvals{store: st} }
+func OpenApprovals(st *store.Store) *Approvals {
+	keys, _ := lru.New[string, string](4 * MaxApprovals) // fails only for a size below 1
+	return &Approvals{store: st, keys: keys}
+}
 
 // Handle says who carries out the answers to questions of a kind, from now on.
 func (q *Approvals) Handle(kind string, decide Decider) { q.deciders.Store(kind, decide) }
@@ -110,6 +115,7 @@ func (q *Approvals) List() ([]Approval, error) {
 			return nil, err
 		}
 		waiting = append(waiting, *a)
+		q.keys.Add(a.ID, approvalKey(a.Kind, a.Subject))
 	}
 	slices.SortStableFunc(waiting, func(a, b Approval) int { return a.Time.Compare(b.Time) })
 	return waiting, nil
@@ -125,6 +131,23 @@ func (q *Approvals) Deny(ctx context.Context, id string) (Approval, error) {
 	return q.answer(ctx, id, false)
 }
 
+func (q *Approvals) find(id string) (Approval, error) {
+	if key, listed := q.keys.Get(id); listed {
+		if a, _, err := store.Load[Approval](q.store, key); err != nil || a.ID == id {
+			return a, err
+		}
+	}
+	for a, err := range store.All[Approval](q.store, approvalPrefix) {
+		if err != nil {
+			return Approval{}, err
+		} else if a.ID == id {
+			return *a, nil
+		}
+	}
+	return Approval{}, protocol.NotFound.Errorf("no approval %.40q is waiting: it may have been answered, or overtaken", id).
+		WithHint("souk approvals lists those that are")
+}
+
 func (q *Approvals) answer(ctx context.Context, id string, approved bool) (Approval, error) {
 	id = strings.ToLower(strings.TrimSpace(id))
 	done, err := q.deciding.Take(ctx, id)
@@ -132,16 +155,10 @@ func (q *Approvals) answer(ctx context.Context, id string, approved bool) (Appro
 		return Approval{}, err
 	}
 	defer done()
-	waiting, err := q.List()
+	a, err := q.find(id)
 	if err != nil {
 		return Approval{}, err
 	}
-	at := slices.IndexFunc(waiting, func(a Approval) bool { return a.ID == id })
-	if at < 0 {
-		return Approval{}, protocol.NotFound.Errorf("no approval %.40q is waiting: it may have been answered, or overtaken", id).
-			WithHint("souk approvals lists those that are")
-	}
-	a := waiting[at]
 	if decide, handled := q.deciders.Load(a.Kind); handled {
 		err = decide.(Decider)(ctx, a, approved)
 	} else if approved {

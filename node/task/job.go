@@ -253,6 +253,9 @@ func (j *job) Send(_ context.Context, piece []byte, head call.Head) error {
 	if size+int64(len(piece)) > MaxBytes {
 		return errTooLarge("output")
 	} else if err := j.host.room.take(j.accounts, load{bytes: int64(len(piece))}); err != nil {
+		if refusal, _ := errors.AsType[full](err); size > 0 && !refusal.ofAll {
+			return protocol.TooLarge.Errorf("%v", err) // which is paid for, or filling its quota would get a sender the output for nothing
+		}
 		return tool.Errorf("%v", err) // a failure, which costs the sender nothing
 	}
 	if size == 0 {

@@ -57,6 +57,14 @@ type room struct {
 	used map[string]load
 }
 
+// A full is the refusal of one account.
+type full struct {
+	*protocol.Problem
+	ofAll bool // it is the total, which no one party can fill
+}
+
+func (f full) Unwrap() error { return f.Problem }
+
 // take adds to every account, or to none if that would pass a limit.
 func (r *room) take(accounts []account, more load) error { return r.claim(accounts, more, false) }
 
@@ -75,7 +83,7 @@ func (r *room) claim(accounts []account, more load, isInput bool) error {
 		case more.tasks > 0 && used.tasks+more.tasks > a.limit.tasks:
 			return protocol.LimitReached("tasks", time.Second, "a node keeps at most %d tasks for %s", a.limit.tasks, a.whose)
 		case more.bytes > 0 && used.bytes+more.bytes > a.limit.bytes:
-			return protocol.LimitReached("task_bytes", time.Second, "a node keeps at most %d MiB of tasks for %s", a.limit.bytes>>20, a.whose)
+			return full{protocol.LimitReached("task_bytes", time.Second, "a node keeps at most %d MiB of tasks for %s", a.limit.bytes>>20, a.whose), a.name == ""}
 		}
 	}
 	r.addLocked(accounts, more)

@@ -59,21 +59,29 @@ func TestQueuedInputLeavesRoomForOutput(t *testing.T) {
 	}
 }
 
-func TestOutputPastTheQuotaFailsAtNoCharge(t *testing.T) {
+func TestOutputThatFillsItsSendersQuotaIsPaidFor(t *testing.T) {
 	task.LimitStrangers(t, 1<<20)
 	s := newScene(t)
 	check(t, s.provider.Wallet().SetCredit(pay.OneKey(s.sender.Key()), 10*protocol.Sat))
 	check(t, s.sender.Wallet().SetBudget(pay.Node, pay.Limits{Total: new(10 * protocol.Sat)}))
 	check(t, s.sender.Reputation().Trust(s.provider.Key(), ""))
-	submit := s.offer(tool.Tool{Name: "endless", Pricing: tool.Pricing{Price: protocol.Sat}}, func(_ context.Context, w tool.Writer, _ *tool.Request) (err error) {
+	submit := s.offer(tool.Tool{Name: "endless", Pricing: tool.Pricing{Price: protocol.Sat}}, func(_ context.Context, w tool.Writer, r *tool.Request) (err error) {
+		piece := make([]byte, 100_000)
+		if r.HasBody { // so that none of it fits
+			piece = make([]byte, 2<<20)
+		}
 		for err == nil {
-			_, err = w.Write(make([]byte, 100_000))
+			_, err = w.Write(piece)
 		}
 		return err
 	})
 	result, err := s.wait(submit(nil))
-	if !errors.Is(err, protocol.ToolFailed) || !strings.Contains(err.Error(), "1 MiB") || result.Receipt.Amount != "0" {
-		t.Fatal(err)
+	if !errors.Is(err, protocol.TooLarge) || !strings.Contains(err.Error(), "1 MiB") || len(result.Data) == 0 || result.Receipt.Amount != "1" {
+		t.Fatalf("%v, for %s sat", err, result.Receipt.Amount)
+	}
+	result, err = s.wait(submit([]byte("a")))
+	if !errors.Is(err, protocol.ToolFailed) || len(result.Data) > 0 || result.Receipt.Amount != "0" {
+		t.Fatalf("%v, for %s sat", err, result.Receipt.Amount)
 	}
 	networktest.Eventually(t, "the provider's room is given back", func() bool { return s.provider.Tasks().Accounts() == 0 })
 }
