@@ -54,7 +54,7 @@ func TestAClockThatWasAheadEndsNoDeal(t *testing.T) {
 		}
 		return b.store.Update(func(tx *store.Tx) error { return Count(tx, lines[0].Key, 1) })
 	})
-	start(2*year, 1, func(b *Book, _ []*Line) error { return b.Waive("d") }) // and of the true end too
+	start(2*year, 1, func(b *Book, _ []*Line) error { _, err := b.Waive("d"); return err }) // and of the true end too
 	start(0, 0, nothing)
 }
 
