@@ -178,6 +178,16 @@ func (d *Discovery) Listings(wanted func(provider protocol.Key) bool) (listings 
 	return listings
 }
 
+// NameOf returns what a connected peer, or the node itself, calls itself in its manifest.
+// Anybody can claim any name.
+func (d *Discovery) NameOf(key protocol.Key) string {
+	d.listOwn()
+	if e := d.catalogue.get(key); e != nil {
+		return e.name
+	}
+	return ""
+}
+
 // Keys returns the node's own key and those of the peers whose manifests it has
 // lately held, in order.
 func (d *Discovery) Keys() []protocol.Key {

@@ -18,8 +18,6 @@ func (c *cli) agent() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "agent add|list|remove",
 		Short: "Give an agent a token, and say what it may call",
-		Args:  takes(0, 0),
-		RunE:  func(*cobra.Command, []string) error { return misusef("agent needs add, list or remove") },
 	}
 	command.AddCommand(c.addAgent(), c.listAgents(), c.removeAgent())
 	return command

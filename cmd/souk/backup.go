@@ -17,8 +17,6 @@ import (
 	"github.com/souk/souk/store"
 )
 
-func (c *cli) backupCommands() []*cobra.Command { return []*cobra.Command{c.backup(), c.restore()} }
-
 // backedUp is the result of both commands.
 type backedUp struct {
 	File string `json:"file"`

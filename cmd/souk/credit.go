@@ -18,11 +18,12 @@ import (
 
 func (c *cli) credit() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "credit [KEY|members N] | credit settle KEY N",
+		Use:   "credit [KEY|members N|none] | credit settle KEY N",
 		Short: "Let others call your paid tools now, and pay later",
 		Long: `Let a key, or each member of your network, owe you up to N sat. A key's own
-overdraft counts in place of the members'. With no arguments, list them.`,
-		Example:           "  souk credit members 500\n  souk credit alice 0\n  souk credit settle alice 120",
+overdraft counts in place of the members', until "none" removes it. With no
+arguments, list them.`,
+		Example:           "  souk credit members 500\n  souk credit alice 0\n  souk credit alice none\n  souk credit settle alice 120",
 		Args:              takes(0, 2),
 		ValidArgsFunction: first(c.completeKeys),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -33,11 +34,15 @@ overdraft counts in place of the members'. With no arguments, list them.`,
 				}
 				return c.show(credits, func() { c.printCredits(credits) })
 			}
+			op := api.SetCredit
+			if len(args) == 2 && strings.EqualFold(args[1], "none") {
+				op, args[1] = api.RemoveCredit, "0"
+			}
 			request, err := keyAndAmount(args)
 			if err != nil {
 				return err
 			}
-			credit, err := control.Do(command.Context(), c.dir, api.SetCredit, request)
+			credit, err := control.Do(command.Context(), c.dir, op, request)
 			if err != nil {
 				return err
 			}

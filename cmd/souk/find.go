@@ -51,7 +51,7 @@ func printListings(listings []api.Listing) {
 	}
 	rows := [][]string{{"TOOL", "PROVIDER", "STANDING", "PRICE", "ABOUT"}}
 	for _, l := range listings {
-		provider := called(api.Who{Key: l.Provider, Name: l.Name})
+		provider := introduced(api.Who{Key: l.Provider, Name: l.Name}, l.CallsItself)
 		if l.Own {
 			provider += " (you)"
 		} else if l.Trusted && l.Member {

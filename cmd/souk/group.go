@@ -18,8 +18,6 @@ func (c *cli) group() *cobra.Command {
 		Long: `A group is a name. Any node can join one, and the whole network can see that it has.
 A message to group:NAME goes to the joiners that are its sender's members or trusted
 keys, and to the devices of their hubs that are in the group.`,
-		Args: takes(0, 0),
-		RunE: func(*cobra.Command, []string) error { return misusef("group needs join, leave or list") },
 	}
 	command.AddCommand(
 		c.changeGroup("join", "Take a group's messages from now on", "Joined", api.JoinGroup),

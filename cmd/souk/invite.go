@@ -141,7 +141,7 @@ func (w waitNotice) Write(p []byte) (int, error) {
 func (c *cli) printJoined(j *api.Joined) {
 	place := describePlace(j.Place)
 	if !j.Open { // the member list may still be on its way
-		place = fmt.Sprintf("the private network of %s, as %v", called(j.Inviter), j.Role)
+		place = fmt.Sprintf("the private network of %s, as %v", introduced(j.Inviter.Who, j.Inviter.CallsItself), j.Role)
 	}
 	if j.Network == j.From.Network {
 		fmt.Printf("Already in %s.\n", place)

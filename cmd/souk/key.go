@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,8 +17,6 @@ func (c *cli) key() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "key rotate|revoke",
 		Short: "Replace the node's encryption key, or revoke its identity",
-		Args:  takes(0, 0),
-		RunE:  func(*cobra.Command, []string) error { return misusef("key needs rotate or revoke") },
 	}
 	command.AddCommand(c.rotateKey(), c.revokeKey())
 	return command
@@ -41,17 +41,21 @@ func (c *cli) rotateKey() *cobra.Command {
 func (c *cli) revokeKey() *cobra.Command {
 	var yes bool
 	command := &cobra.Command{
-		Use:   "revoke --yes",
+		Use:   "revoke [--yes]",
 		Short: "Revoke the node's identity, for good",
 		Long: `Revoke the node's signing key, as when it was stolen. Every node that hears of it
-refuses that key for good. This cannot be undone.
+refuses that key for good. This cannot be undone, so at a terminal it asks first.
 
 Afterwards a revoked admin should be kicked, and a revoked founder's network forked.`,
 		Args: takes(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
-			if !yes {
-				return misuse{protocol.Malformed.Errorf("revoking ends this node's identity, and cannot be undone").
-					WithHint("add --yes if you mean it; then a revoked admin should be kicked, and a revoked founder's network forked")}
+			if !yes && !c.json && isTerminal(os.Stdin) && isTerminal(os.Stdout) { // a person, and no script
+				c.note("Revoking ends this node's identity, and cannot be undone.")
+				if answer, err := ask(command.Context(), "Type yes to go on: ", readLine); err != nil {
+					return err
+				} else if !strings.EqualFold(answer, "yes") {
+					return protocol.Cancelled.Errorf("nothing was revoked")
+				}
 			}
 			revoked, err := control.Do(command.Context(), c.dir, api.RevokeKey, api.None{})
 			if err != nil {
@@ -70,6 +74,6 @@ Afterwards a revoked admin should be kicked, and a revoked founder's network for
 			return c.show(revoked.Revocation, func() { fmt.Printf("Revoked %s. For a new identity, start a node with another --dir.\n", key) })
 		},
 	}
-	command.Flags().BoolVar(&yes, "yes", false, "go ahead")
+	command.Flags().BoolVar(&yes, "yes", false, "do not ask")
 	return command
 }

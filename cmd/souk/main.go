@@ -58,8 +58,9 @@ See it all happen:  souk demo`,
 		SilenceUsage:  true,
 		Version:       version(),
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
-			c.started = true
-			if command.Flags().Changed("dir") && c.dir == "" {
+			if c.started = true; !command.HasParent() { // it only prints the help
+				return nil
+			} else if command.Flags().Changed("dir") && c.dir == "" {
 				return misusef("--dir is empty") // an unset variable must not mean the default node
 			}
 			err := c.findDir()
@@ -73,18 +74,17 @@ See it all happen:  souk demo`,
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
 	root.MarkPersistentFlagDirname("dir")
 
-	cobra.EnableCommandSorting = false
+	cobra.EnableCommandSorting, cobra.EnableCaseInsensitive = false, true
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
 	}{
 		{"Every day:", []*cobra.Command{c.share(), c.invite(), c.join(), c.find(), c.call(), c.rate()}},
-		{"Tasks and messages:", []*cobra.Command{c.task()}},
 		{"Agents and HTTP:", []*cobra.Command{c.agent(), c.mcp(), c.token()}},
-		{"Your node:", append([]*cobra.Command{c.up(), c.down(), c.service(), c.status(), c.ui(), c.doctor(), c.shares(), c.unshare(), c.logs(), c.config(), c.key()}, c.backupCommands()...)},
+		{"Your node:", []*cobra.Command{c.up(), c.down(), c.service(), c.status(), c.ui(), c.doctor(), c.shares(), c.unshare(), c.logs(), c.config(), c.key(), c.backup(), c.restore()}},
 		{"Your network:", []*cobra.Command{c.members(), c.devices(), c.kick(), c.connect(), c.network()}},
 		{"Money:", []*cobra.Command{c.budget(), c.quote(), c.wallet(), c.credit(), c.statement()}},
-		{"Messages:", []*cobra.Command{c.sendMessage(), c.inbox(), c.outbox(), c.group()}},
+		{"Tasks and messages:", []*cobra.Command{c.task(), c.sendMessage(), c.inbox(), c.outbox(), c.group()}},
 		{"Negotiation:", []*cobra.Command{c.negotiate(), c.approvals(), c.approve(), c.deny(), c.deals()}},
 		{"Receipts:", []*cobra.Command{c.ledger(), c.receipt(), c.verify()}},
 		{"Trust:", []*cobra.Command{c.standing(), c.trust(), c.untrust(), c.block(), c.unblock(), c.complain(), c.ratings()}},
@@ -98,7 +98,7 @@ See it all happen:  souk demo`,
 	}
 	root.SetHelpCommandGroupID("More:")
 	root.SetCompletionCommandGroupID("More:")
-	refuseUnknownTopics(root)
+	refuseUnknownWords(root)
 	return root
 }
 

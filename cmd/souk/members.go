@@ -35,6 +35,8 @@ func (c *cli) members() *cobra.Command {
 					}
 					if m.Own {
 						m.Name = "(you)"
+					} else if m.Name == "" && m.CallsItself != "" {
+						m.Name = fmt.Sprintf("(calls itself %q)", m.CallsItself)
 					}
 					rows = append(rows, []string{m.Key.String(), role, state, m.Name})
 				}

@@ -31,10 +31,6 @@ A node takes part only once it has a mandate. A SESSION is an id, or the start o
   souk negotiate offer SESSION --tool upper --quantity 1000 --price 0.5
   souk negotiate log SESSION
   souk negotiate accept SESSION`,
-		Args: takes(0, 0),
-		RunE: func(*cobra.Command, []string) error {
-			return misuse{protocol.Malformed.Errorf("negotiate needs a command").WithHint("`souk help negotiate` lists them")}
-		},
 	}
 	command.AddCommand(c.starter(), c.mandate(), c.openNegotiation())
 	command.AddCommand(c.acts()...)

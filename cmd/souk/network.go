@@ -95,6 +95,10 @@ func (c *cli) showMove(verb string, moved *api.Moved, err error) error {
 		return err
 	}
 	return c.show(moved, func() {
+		if moved.Network == moved.From.Network {
+			fmt.Printf("Already in %s.\n", describePlace(moved.Place))
+			return
+		}
 		fmt.Printf("%s %s.\n", verb, describePlace(moved.Place))
 		c.explainMove(moved)
 	})
@@ -102,10 +106,10 @@ func (c *cli) showMove(verb string, moved *api.Moved, err error) error {
 
 // explainMove says whom a move left behind, and what became of the tools.
 func (c *cli) explainMove(m *api.Moved) {
-	if others := m.From.Others(); others > 0 && m.From.Role == member.Founder {
-		c.note("The network that you left has %s and now no founder. `souk network fork` on one of them gives it a new one.", plural(others, "member"))
-	} else if others > 0 {
-		c.note("The network that you left has %s.", plural(others, "member"))
+	if m.LeftBehind > 0 && m.From.Role == member.Founder {
+		c.note("You left %s behind, with no founder. `souk network fork` on one of them gives them a new one.", plural(m.LeftBehind, "member"))
+	} else if m.LeftBehind > 0 {
+		c.note("You left %s behind.", plural(m.LeftBehind, "member"))
 	}
 	if len(m.Shown) > 0 && (m.Open || m.Others() > 0) {
 		c.note("This network sees your tools: %s.", strings.Join(m.Shown, ", "))
@@ -179,7 +183,7 @@ shows, and remember it. This also lets in an invited node that cannot reach you.
 			if err != nil {
 				return err
 			}
-			return c.show(peer, func() { fmt.Printf("Connected to %s.\n", called(peer.Who)) })
+			return c.show(peer, func() { fmt.Printf("Connected to %s.\n", introduced(peer.Who, peer.CallsItself)) })
 		},
 	}
 }

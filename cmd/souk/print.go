@@ -90,19 +90,19 @@ func quoteAll(texts []string, between string) string {
 // line makes text that may be someone else's fit for a line of a terminal.
 func line(text string) string { return protocol.Printable(text, 2000) }
 
-// called names a key for people: by the operator's name for it, else by its start.
-func called(who api.Who) string {
-	if who.Name != "" {
-		return who.Name
-	}
-	return who.Key.Short()
-}
+// Words that the node's own explanations use too.
+var (
+	called = api.Who.Called
+	plural = api.Plural
+)
 
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
+// introduced is called, with what a key that the operator has not named calls itself.
+// That is quoted, and beside the key, since anybody can claim any name.
+func introduced(who api.Who, callsItself string) string {
+	if who.Name != "" || callsItself == "" {
+		return called(who)
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return called(who) + " " + strconv.Quote(callsItself)
 }
 
 // signed words a standing with at least two digits that count, however small it is.

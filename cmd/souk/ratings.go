@@ -18,8 +18,6 @@ func (c *cli) ratings() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "ratings export|import",
 		Short: "Carry ratings to or from a file",
-		Args:  takes(0, 0),
-		RunE:  func(*cobra.Command, []string) error { return misusef("ratings needs export or import") },
 	}
 	command.AddCommand(c.exportRatings(), c.importRatings())
 	return command

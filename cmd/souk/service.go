@@ -58,8 +58,6 @@ A node that is running finishes its calls and hands over to the service.`,
 	command := &cobra.Command{
 		Use:   "service install|remove",
 		Short: "Keep the node running, also after a reboot",
-		Args:  takes(0, 0),
-		RunE:  func(*cobra.Command, []string) error { return misusef("say install or remove") },
 	}
 	command.PersistentFlags().BoolVar(&system, "system", false, "with systemd: the system's service, under the account souk, in "+services.SystemDir)
 	command.AddCommand(install, remove)
@@ -176,15 +174,46 @@ func (c *cli) removeService(ctx context.Context, s *services.Service, _ bool) er
 	})
 }
 
-// noteOutsideService is for a node that was started by hand, though its folder has a service.
-func (c *cli) noteOutsideService() {
-	system, install := c.dir == services.SystemDir, "souk service install"
-	if system {
-		install = "sudo souk service install --system"
+// ownService returns the service of the node's folder, or nil. The system's is an error:
+// its account cannot start it, and a node started by hand would be outside its sandbox.
+func (c *cli) ownService() (*services.Service, error) {
+	system := c.dir == services.SystemDir
+	s, err := c.describeService(system)
+	if err != nil {
+		return nil, nil // then none can have been installed
+	} else if installed, _ := s.Installed(); !installed {
+		return nil, nil
+	} else if system {
+		return nil, protocol.Conflict.Errorf("this node runs as the system's service").
+			WithHint("change any settings with `souk config set`, and then: sudo systemctl restart %s", s.Name)
 	}
-	if s, err := c.describeService(system); err == nil {
-		if installed, _ := s.Installed(); installed {
-			c.note("The node now runs outside its service. `%s` hands it back.", install)
+	return s, nil
+}
+
+// start starts the node in the background, as its service if it has one, with more
+// arguments for `up`.
+func (c *cli) start(ctx context.Context, args []string) (status api.NodeStatus, err error) {
+	s, err := c.ownService()
+	if err != nil {
+		return status, err
+	} else if s == nil {
+		return c.launch(ctx, args)
+	}
+	if len(args) > 0 { // a trial, which keeps the settings if they work and else says why not
+		if status, err = c.launch(ctx, args); err == nil {
+			err = c.stopNode(ctx)
+		}
+		if err != nil {
+			return status, err
 		}
 	}
+	carried := status.Carried
+	if status, err = c.startService(ctx, s); err == nil {
+		c.noteCarried(status)
+	} else if ctx.Err() == nil {
+		c.note("warning: %s. The node starts outside it; `souk service install` hands it back.", line(err.Error()))
+		status, err = c.launch(ctx, nil)
+	}
+	status.Carried = append(status.Carried, carried...)
+	return status, err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,12 +39,14 @@ func (c *cli) showStatus(s api.NodeStatus) error {
 			peers[0] = "none yet; `souk doctor` looks for the reason"
 		}
 		for _, peer := range s.Peers {
-			peers = append(peers, fmt.Sprintf("%s (%s)", called(peer.Who), peer.Path))
+			peers = append(peers, fmt.Sprintf("%s (%s)", introduced(peer.Who, peer.CallsItself), peer.Path))
 		}
 		sheet.add("Peers", peers...)
 		sheet.add("Sharing", plural(s.Tools, "tool"))
 		sheet.add("Agents at", s.AgentURL)
-		if s.HTTPURL != "" {
+		if !strings.HasSuffix(s.HTTPURL, "//"+s.HTTPAddr) && s.HTTPURL != "" {
+			sheet.add("HTTP at", s.HTTPURL+", by a proxy to "+s.HTTPAddr)
+		} else if s.HTTPURL != "" {
 			sheet.add("HTTP at", s.HTTPURL)
 		}
 		if s.MetricsURL != "" {

@@ -26,10 +26,6 @@ and outlasts a lost connection and a restart of either node. An ID is a task's i
 		Example: `  id=$(souk task submit transcribe --data @talk.wav)
   souk task status $id
   souk task wait $id > talk.txt`,
-		Args: takes(0, 0),
-		RunE: func(*cobra.Command, []string) error {
-			return misuse{protocol.Malformed.Errorf("task needs a command").WithHint("`souk help task` lists them")}
-		},
 	}
 	command.AddCommand(
 		c.submitTask(),

@@ -41,14 +41,19 @@ var upFlags = []upFlag{
 	{"proxied-as", "proxied_as", "with --http: a proxy provides TLS, at this https `URL`"},
 	{"gateway", "gateway", "relay and settle others' calls, blind to their content; --gateway=false stops that"},
 	{"gateway-fee", "gateway_fee", "with --gateway: keep this `percentage` of each paid call (default 2%)"},
-	{"register-with", "register_with", "offer your tools through the `gateway` with this whole key or URL"},
+	{"register-with", "register_with", "offer your tools through the `gateway` with this key or URL"},
 	{"max-gateway-fee", "max_gateway_fee", "with --register-with: accept a fee of at most this `percentage` (default 10%)"},
 	{"hub", "hub", "be a hub for small devices; --hub=false stops that"},
 	{"hub-addr", "hub_addr", "serve devices on this `host:port`"},
 	{"hub-clear", "hub_clear", "serve devices on the LAN with no TLS: signed, but readable by all"},
 	{"mqtt", "mqtt", "serve devices through the MQTT broker at this `URL`; - reads it from standard input"},
 	{"mqtt-ca", "mqtt_ca", "with --mqtt: the broker's CA, a PEM `file`"},
-	{"metrics", "metrics", "serve /metrics and /healthz on this `host:port`, or off (default 127.0.0.1:7689)"},
+	{"metrics", "metrics", "serve /metrics and /healthz on this `host:port`, with no login; or off, the default"},
+}
+
+// flagAt returns the place of a setting in upFlags.
+func flagAt(key string) int {
+	return slices.IndexFunc(upFlags, func(f upFlag) bool { return f.key == key })
 }
 
 // needsHub reports whether a setting means something only on a hub.
@@ -59,7 +64,7 @@ func needsHub(key string) bool {
 
 // completeFlags makes the values of upFlags ready to be kept, in place.
 func completeFlags(given [][]string, stdin io.Reader) error {
-	hub := slices.IndexFunc(upFlags, func(f upFlag) bool { return f.key == "hub" })
+	hub := flagAt("hub")
 	for i, f := range upFlags {
 		if len(given[i]) != 1 || given[i][0] == "" {
 			continue
@@ -81,13 +86,30 @@ func completeFlags(given [][]string, stdin io.Reader) error {
 	return nil
 }
 
+// resolveGateways puts the whole key in place of each name or prefix, which only a
+// running node knows. With none, the settings refuse them.
+func (c *cli) resolveGateways(ctx context.Context, gateways []string) error {
+	for i, text := range gateways {
+		if _, err := protocol.ParseKey(text); err == nil || text == "" || strings.Contains(text, "://") {
+			continue
+		}
+		if who, err := control.Do(ctx, c.dir, api.ResolveKey, api.KeyRequest{Key: text}); err == nil {
+			gateways[i] = who.Key.String()
+		} else if !errors.Is(err, control.ErrNoNode) {
+			return err
+		}
+	}
+	return nil
+}
+
 func (c *cli) up() *cobra.Command {
 	var detach, background bool
 	command := &cobra.Command{
 		Use:   "up [--detach] [--network NAME] [--peer MULTIADDR]...",
 		Short: "Start the node",
 		Long: `Start the node, and keep what the flags say for every later start.
-With --detach, a node that is running with other settings is restarted.`,
+With --detach, a node that is running with other settings is restarted, and one
+that has a service runs as that.`,
 		Example: `  souk up --detach --network bazaar
   souk up --detach --network bazaar --peer /ip4/192.168.1.5/tcp/7685/p2p/12D3KooW...
   souk up --detach --http 127.0.0.1:8080
@@ -113,6 +135,9 @@ With --detach, a node that is running with other settings is restarted.`,
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx := command.Context()
 		if err := completeFlags(given, os.Stdin); err != nil {
+			return err
+		}
+		if err := c.resolveGateways(ctx, given[flagAt("register_with")]); err != nil {
 			return err
 		}
 		adjust := func(s *config.Settings) error {
@@ -147,6 +172,9 @@ With --detach, a node that is running with other settings is restarted.`,
 			c.note("The node is already running.")
 			return c.showStatus(*running)
 		case running != nil:
+			if _, err := c.ownService(); err != nil {
+				return err
+			}
 			c.note("Restarting the node with its new settings.")
 			if err := c.stopNode(ctx); err != nil {
 				return err
@@ -158,18 +186,17 @@ With --detach, a node that is running with other settings is restarted.`,
 				args = append(args, "--"+f.flag+"="+value)
 			}
 		}
-		status, err := c.launch(ctx, args)
+		status, err := c.start(ctx, args)
 		if errors.Is(err, folderInUse) { // another command may have just started what was wanted
 			if running, same, _ := c.runsWith(ctx, adjust); same {
 				status, err = *running, nil
 			}
 		}
 		if err == nil {
-			c.noteOutsideService()
 			return c.showStatus(status)
 		}
 		if running != nil {
-			if _, err := c.launch(ctx, nil); err == nil {
+			if _, err := c.start(ctx, nil); err == nil {
 				c.note("The node runs again with the settings that it had.")
 			}
 		}

@@ -34,8 +34,7 @@ var AddAgent = Op[AgentRequest, *Admitted]{"add-agent", func(_ context.Context, 
 	if err != nil {
 		return nil, err
 	}
-	url, _ := s.Daemon.URLs()
-	return &Admitted{Agent{a.Name, a.Grants}, a.Token, url, absent != nil}, nil
+	return &Admitted{Agent{a.Name, a.Grants}, a.Token, s.Daemon.URLs().AgentURL, absent != nil}, nil
 }}
 
 // Agents lists the agents, without their tokens.

@@ -33,8 +33,8 @@ type Daemon interface {
 	Unshare(name string) error
 	// SetState says how the MCP or model server of a share is doing.
 	SetState(name string) SetState
-	// URLs returns where the agent interface is, and the AHP server if there is one.
-	URLs() (agent, http string)
+	// URLs returns where the node's servers are.
+	URLs() URLs
 	// Hub says how devices reach the node, or is nil if it is no hub.
 	Hub() *doctor.Hub
 	// Config returns the settings and tools in force, and why any of those tools
@@ -48,8 +48,6 @@ type Daemon interface {
 	PageLink() (string, error)
 	// Dir returns the node's folder.
 	Dir() string
-	// MetricsURL returns where the metrics and the health check are, unless they are off.
-	MetricsURL() string
 	// Stop makes the program end: now, or when its calls have, which it gives so long.
 	Stop(now bool) (within time.Duration)
 }
@@ -83,11 +81,12 @@ type None struct{}
 
 // Operator is everything that a node's operator may do.
 var Operator = slices.Concat([]Operation{
-	Status, Doctor, PageLink, Down, Keys, RotateKey, RevokeKey,
+	Status, Doctor, PageLink, Down, Keys, ResolveKey, RotateKey, RevokeKey,
 	Invite, Join, Members, Kick, Connect, Network, Fork, Follow, Leave,
 	Share, Unshare, Shares,
 	AddAgent, Agents, RemoveAgent,
 	Find, Call, Token,
+	RemoveCredit,
 	Ledger, LedgerPage, Spending, Receipt,
 	Rate, Complain, Standing, ExportRatings, ImportRatings,
 	Trust, Untrust, Trusted, Block, Unblock, Blocked,

@@ -15,8 +15,8 @@ import (
 
 // A FindRequest is words to search for. With none, all known tools are listed.
 type FindRequest struct {
-	Query string `json:"query"`
-	Via   string `json:"via,omitempty"` // a gateway, whose directory is searched in place of the network
+	Query string `json:"query,omitempty" jsonschema:"plain words for what the tool should do"`
+	Via   string `json:"via,omitempty" jsonschema:"the key or URL of a gateway, to search its directory instead"`
 }
 
 // Found is the tools that match, best first, or else names that come close.
@@ -26,31 +26,48 @@ type Found struct {
 	Peers       int       `json:"peers"` // how many nodes are connected
 }
 
-// A Listing is one provider's offer of one tool.
-type Listing struct {
+// An Offering is one provider's tool, as far as agents are shown it too.
+type Offering struct {
 	Tool     string       `json:"tool"`
 	Provider protocol.Key `json:"provider"`
 	About    string       `json:"about"`
 	tool.Pricing
-	Standing float64 `json:"standing"`
+	Standing float64        `json:"standing"`
+	Safe     bool           `json:"safe"`
+	Schema   jsontext.Value `json:"schema,omitzero"`
+}
 
-	Type    string         `json:"type,omitempty"`
-	Safe    bool           `json:"safe"`
-	Schema  jsontext.Value `json:"schema,omitzero"`
-	Name    string         `json:"provider_name,omitempty"` // as the operator named it
-	Trusted bool           `json:"trusted"`
-	Member  bool           `json:"member"` // of this node's private network, and no guest
-	Own     bool           `json:"own"`
+func offering(l discovery.Listing) Offering {
+	return Offering{l.Name, l.Provider, l.About, l.Pricing, l.Standing, l.Safe, l.InputSchema}
+}
+
+// A Listing is an Offering, with what the operator knows of its provider.
+type Listing struct {
+	Offering
+	Type        string `json:"type,omitempty"`
+	Name        string `json:"provider_name,omitempty"` // as the operator named it
+	CallsItself string `json:"calls_itself,omitempty"`  // as in Peer
+	Trusted     bool   `json:"trusted"`
+	Member      bool   `json:"member"` // of this node's private network, and no guest
+	Own         bool   `json:"own"`
+}
+
+// A finder is a node, or an agent of one.
+type finder interface {
+	Find(ctx context.Context, text string) ([]discovery.Listing, error)
+	FindVia(ctx context.Context, gateway, text string) ([]discovery.Listing, error)
+}
+
+func (r FindRequest) run(ctx context.Context, f finder) ([]discovery.Listing, error) {
+	if r.Via != "" {
+		return f.FindVia(ctx, r.Via, r.Query)
+	}
+	return f.Find(ctx, r.Query)
 }
 
 // Find searches the network.
-var Find = Op[FindRequest, Found]{"find", func(ctx context.Context, s *Session, r FindRequest) (_ Found, err error) {
-	var listings []discovery.Listing
-	if r.Via != "" {
-		listings, err = s.Node.FindVia(ctx, r.Via, r.Query)
-	} else {
-		listings, err = s.Node.Find(ctx, r.Query)
-	}
+var Find = Op[FindRequest, Found]{"find", func(ctx context.Context, s *Session, r FindRequest) (Found, error) {
+	listings, err := r.run(ctx, s.Node)
 	found := Found{Peers: len(s.Node.Network().Peers())}
 	for _, l := range listings {
 		found.Tools = append(found.Tools, s.listing(l))
@@ -63,8 +80,7 @@ var Find = Op[FindRequest, Found]{"find", func(ctx context.Context, s *Session, 
 
 func (s *Session) listing(l discovery.Listing) Listing {
 	return Listing{
-		Tool: l.Name, Provider: l.Provider, About: l.About, Pricing: l.Pricing, Standing: l.Standing,
-		Type: l.Type, Safe: l.Safe, Schema: l.InputSchema, Name: s.who(l.Provider).Name,
+		Offering: offering(l), Type: l.Type, Name: s.who(l.Provider).Name, CallsItself: l.ProviderName,
 		Trusted: s.Node.Reputation().Trusts(l.Provider), Member: s.Node.Network().IsMember(l.Provider), Own: l.Provider == s.Node.Key(),
 	}
 }

@@ -34,20 +34,42 @@ var Credits = Op[None, []Credit]{"credits", func(_ context.Context, s *Session, 
 	return all, err
 }}
 
+// debtor reads a KEY or AllMembers.
+func (s *Session) debtor(text string) (credit *Credit, _ pay.Debtor, key protocol.Key, err error) {
+	if !strings.EqualFold(text, AllMembers) {
+		key, err = s.counterparty(text)
+		return &Credit{For: key.String(), Name: s.who(key).Name}, pay.OneKey(key), key, err
+	}
+	net := s.Node.Network()
+	if net.IsOpen() {
+		err = protocol.Conflict.Errorf("an open network has no members").WithHint("give credit to a key: souk credit KEY N")
+	}
+	return &Credit{For: AllMembers}, pay.MembersOf(net.ID()), key, err
+}
+
 // SetCredit sets the overdraft of a key, or of AllMembers.
 var SetCredit = Op[MoneyRequest, *Credit]{"set-credit", func(_ context.Context, s *Session, r MoneyRequest) (*Credit, error) {
-	net := s.Node.Network()
-	credit, debtor := &Credit{For: AllMembers, Overdraft: r.Amount}, pay.MembersOf(net.ID())
-	if !strings.EqualFold(r.With, AllMembers) {
-		key, err := s.counterparty(r.With)
-		if err != nil {
-			return nil, err
-		}
-		credit.For, credit.Name, debtor = key.String(), s.who(key).Name, pay.OneKey(key)
-	} else if net.IsOpen() {
-		return nil, protocol.Conflict.Errorf("an open network has no members").WithHint("give credit to a key: souk credit KEY %v", r.Amount)
+	credit, debtor, _, err := s.debtor(r.With)
+	if err != nil {
+		return nil, err
 	}
+	credit.Overdraft = r.Amount
 	return credit, s.Node.Wallet().SetCredit(debtor, r.Amount)
+}}
+
+// RemoveCredit undoes SetCredit, and returns what holds then: for a member, the members' overdraft.
+var RemoveCredit = Op[MoneyRequest, *Credit]{"remove-credit", func(_ context.Context, s *Session, r MoneyRequest) (*Credit, error) {
+	credit, debtor, key, err := s.debtor(r.With)
+	if err == nil {
+		err = s.Node.Wallet().RemoveCredit(debtor)
+	}
+	if err == nil && !key.IsZero() {
+		credit.Overdraft, err = s.Node.Wallet().Overdraft(pay.CallerIn(s.Node.Network(), key))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return credit, nil
 }}
 
 // A SettledDebt is a debt that was paid, in whole or in part, outside Souk.

@@ -76,7 +76,7 @@ type Waiting struct {
 // Joined is a node's new network, and the tools that it has found there.
 type Joined struct {
 	Moved
-	Inviter Who       `json:"inviter"`
+	Inviter Peer      `json:"inviter"`
 	Tools   []Listing `json:"tools"` // that it may call
 }
 
@@ -96,7 +96,7 @@ var Join = Op[JoinRequest, *Joined]{"join", func(ctx context.Context, s *Session
 	}
 	s.awaitNews(ctx, token.Inviter)
 	moved.Place = s.place()
-	return &Joined{*moved, s.who(token.Inviter), s.callable(ctx)}, nil
+	return &Joined{*moved, s.peer(token.Inviter), s.callable(ctx)}, nil
 }}
 
 // checkUnserved refuses to take tools that are not being served to a network where

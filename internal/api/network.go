@@ -60,19 +60,25 @@ func (p Place) Others() int {
 // Moved is where a node is after it joined, forked, followed or left a network.
 type Moved struct {
 	Place
-	From     Place    `json:"from"`
-	Shown    []string `json:"shown"`    // its tools that the whole network sees
-	Unserved []string `json:"unserved"` // its tools that have no audience there
+	From       Place    `json:"from"`
+	LeftBehind int      `json:"left_behind"` // members of that network who are not of this one
+	Shown      []string `json:"shown"`       // its tools that the whole network sees
+	Unserved   []string `json:"unserved"`    // its tools that have no audience there
 }
 
 // move runs something that takes the node to another network, and has the daemon
 // keep up. That may have happened even though it failed.
 func (s *Session) move(move func() error) (*Moved, error) {
-	from := s.place()
+	from, before := s.place(), s.Node.Network().Members()
 	if err := cmp.Or(move(), s.Daemon.Moved()); err != nil {
 		return nil, err
 	}
 	moved := &Moved{Place: s.place(), From: from}
+	for _, m := range before {
+		if !m.Kicked && m.Key != s.Node.Key() && s.Node.Network().Role(m.Key) == member.None {
+			moved.LeftBehind++
+		}
+	}
 	c, _ := s.Daemon.Config()
 	moved.Shown = c.ForAll(moved.Open)
 	moved.Unserved = slices.DeleteFunc(c.ForAll(false), func(name string) bool { return slices.Contains(moved.Shown, name) })

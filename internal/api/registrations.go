@@ -23,7 +23,7 @@ var OrgHandle = Op[HandleRequest, Handle]{"org-handle", func(_ context.Context, 
 	if r.Replace {
 		get = s.Node.Negotiations().ReplaceOrgHandle
 	}
-	_, h.URL = s.Daemon.URLs()
+	h.URL = s.Daemon.URLs().HTTPURL
 	h.OrgHandle, err = get()
 	return h, err
 }}

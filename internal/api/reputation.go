@@ -1,9 +1,7 @@
 package api
 
 import (
-	"cmp"
 	"context"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -81,28 +79,4 @@ var Complain = keyOp("complain", func(ctx context.Context, s *Session, key proto
 		return nil, err
 	}
 	return &Complained{complaint.Bytes(), s.who(key), !s.Node.Reputation().IsOut(reputation.ComplaintOf(complaint))}, nil
-})
-
-// A StandingRequest asks where a key stands.
-type StandingRequest struct {
-	KeyRequest
-	Policy string `json:"policy,omitempty"` // the node's own, if empty
-}
-
-// A StandingOf is where a key stands with this node, and why.
-type StandingOf struct {
-	Who
-	Policy string `json:"policy"`
-	reputation.Standing
-}
-
-// Standing explains a key's standing.
-var Standing = keyOp("standing", func(_ context.Context, s *Session, key protocol.Key, r StandingRequest) (*StandingOf, error) {
-	c, _ := s.Daemon.Config()
-	name := cmp.Or(strings.ToLower(r.Policy), c.WithDefaults().Policy)
-	policy, err := c.PolicyNamed(name)
-	if err != nil {
-		return nil, err
-	}
-	return &StandingOf{s.who(key), name, s.Node.Reputation().StandingBy(policy, key)}, nil
 })

@@ -22,11 +22,7 @@ type NodeStatus struct {
 	Addrs []string `json:"addrs"`
 	Peers []Peer   `json:"peers"`
 	Tools int      `json:"tools"`
-
-	AgentURL string `json:"agent_url"`
-	HTTPURL  string `json:"http_url"` // empty while the node runs no AHP server
-
-	MetricsURL string `json:"metrics_url"` // has /metrics and /healthz; empty if they are off
+	URLs
 
 	Hub *doctor.Hub `json:"hub,omitzero"` // nil unless the node is one
 
@@ -41,6 +37,14 @@ type NodeStatus struct {
 	Config protocol.Hash `json:"config"`
 }
 
+// URLs say where a node's servers are. One that does not run has none.
+type URLs struct {
+	AgentURL   string `json:"agent_url"`
+	HTTPURL    string `json:"http_url"`    // of the AHP server, as its callers know it
+	HTTPAddr   string `json:"http_addr"`   // the host and port that it listens on, which a proxy needs
+	MetricsURL string `json:"metrics_url"` // has /metrics and /healthz
+}
+
 // A GatewayStatus says on what terms a node relays.
 type GatewayStatus struct {
 	Fee   ahp.Fee `json:"fee"`
@@ -50,20 +54,30 @@ type GatewayStatus struct {
 // A Peer is a node, and how this one is connected to it.
 type Peer struct {
 	Who
-	Path string `json:"path"` // "direct", "relayed" or "away"; for the node itself, "here"
+	CallsItself string `json:"calls_itself,omitempty"` // its own words, which no KEY can stand for
+	Path        string `json:"path"`                   // "direct", "relayed" or "away"; for the node itself, "here"
 }
 
 func (s *Session) peer(key protocol.Key) Peer {
-	if key == s.Node.Key() {
-		return Peer{s.who(key), "here"}
+	peer := Peer{s.who(key), s.Node.Discovery().NameOf(key), "here"}
+	if key != s.Node.Key() {
+		peer.Path = cmp.Or(string(s.Node.Network().Path(key)), "away")
 	}
-	return Peer{s.who(key), cmp.Or(string(s.Node.Network().Path(key)), "away")}
+	return peer
 }
 
 // Who is a key, with the name that the operator gave it if any.
 type Who struct {
 	Key  protocol.Key `json:"key"`
 	Name string       `json:"name,omitempty"`
+}
+
+// Called names a key for people: by the operator's name for it, else by its start.
+func (w Who) Called() string {
+	if w.Name != "" {
+		return w.Name
+	}
+	return w.Key.Short()
 }
 
 func (s *Session) who(key protocol.Key) Who { return Who{key, s.Node.Reputation().NameOf(key)} }
@@ -74,10 +88,8 @@ var Status = Op[None, NodeStatus]{"status", func(_ context.Context, s *Session, 
 	c, _ := s.Daemon.Config()
 	status := NodeStatus{
 		Key: key, DID: key.DID(), PeerID: key.PeerID().String(), Name: c.Name, PID: os.Getpid(),
-		Place: s.place(), Addrs: net.DialAddrs(), Tools: s.countTools(), Carried: s.Daemon.Carried(), Config: c.Digest(),
+		Place: s.place(), Addrs: net.DialAddrs(), Tools: s.countTools(), URLs: s.Daemon.URLs(), Carried: s.Daemon.Carried(), Config: c.Digest(),
 	}
-	status.AgentURL, status.HTTPURL = s.Daemon.URLs()
-	status.MetricsURL = s.Daemon.MetricsURL()
 	if s.Node.Draining() {
 		status.Troubles = append(status.Troubles, "the node is stopping, and takes no new calls")
 	}
@@ -132,3 +144,8 @@ var Keys = Op[None, []Who]{"keys", func(_ context.Context, s *Session, _ None) (
 	}
 	return known, err
 }}
+
+// ResolveKey returns the key that a KEY stands for.
+var ResolveKey = keyOp("resolve-key", func(_ context.Context, s *Session, key protocol.Key, _ KeyRequest) (*Who, error) {
+	return new(s.who(key)), nil
+})

@@ -23,11 +23,12 @@ func (s Settings) StopWithin() (time.Duration, error) {
 	return within, nil
 }
 
-// MetricsOff reports whether the node is to serve neither metrics nor a health check.
-func (s Settings) MetricsOff() bool { return strings.EqualFold(s.Metrics, "off") }
+// MetricsOff reports whether the node is to serve neither metrics nor a health check. That is
+// the default, since they have no login, and would tell any account here when calls are made.
+func (s Settings) MetricsOff() bool { return s.Metrics == "" || strings.EqualFold(s.Metrics, "off") }
 
 func (s Settings) checkService() error {
-	if s.Metrics != "" && !s.MetricsOff() {
+	if !s.MetricsOff() {
 		if _, err := hostOf("metrics", s.Metrics); err != nil {
 			return err
 		}

@@ -43,14 +43,13 @@ type Daemon struct {
 	logFile io.Closer
 	node    *node.Node
 
-	control           *control.Server
-	agents            *agent.Front
-	servers           []*serve.Server
-	agentURL, httpURL string
-	metricsURL        string
-	pair              *certificate // nil until a server needs it
-	hub               *hubLinks    // nil unless the node is a hub
-	page              pageServer
+	control *control.Server
+	agents  *agent.Front
+	servers []*serve.Server
+	urls    api.URLs
+	pair    *certificate // nil until a server needs it
+	hub     *hubLinks    // nil unless the node is a hub
+	page    pageServer
 
 	stopOnce sync.Once
 	stopping chan struct{}

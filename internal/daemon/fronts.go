@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/souk/souk/internal/api"
 	"github.com/souk/souk/internal/front/agent"
 	"github.com/souk/souk/internal/front/ahpserver"
 	"github.com/souk/souk/internal/front/serve"
@@ -22,7 +23,7 @@ import (
 const defaultAgentPort = "7686"
 
 // URLs implements api.Daemon.
-func (d *Daemon) URLs() (agent, http string) { return d.agentURL, d.httpURL }
+func (d *Daemon) URLs() api.URLs { return d.urls }
 
 // serveAgents starts the agent interface.
 func (d *Daemon) serveAgents() error {
@@ -35,7 +36,7 @@ func (d *Daemon) serveAgents() error {
 		return err
 	}
 	d.agents = agent.New(d.node.AgentHolding, d.log)
-	d.agentURL = "http://" + listener.Addr().String()
+	d.urls.AgentURL = "http://" + listener.Addr().String()
 	d.servers = append(d.servers, serve.Start(listener, nil, d.agents, d.log))
 	return nil
 }
@@ -58,7 +59,8 @@ func (d *Daemon) serveAHP() error {
 	if err != nil {
 		return err
 	}
-	d.httpURL = cmp.Or(strings.TrimSuffix(s.ProxiedAs, "/"), scheme+listener.Addr().String())
+	d.urls.HTTPAddr = listener.Addr().String()
+	d.urls.HTTPURL = cmp.Or(strings.TrimSuffix(s.ProxiedAs, "/"), scheme+listener.Addr().String())
 	proxied, _ := ahp.ParseAddress(s.ProxiedAs)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	handler := ahpserver.New(ahpserver.Config{

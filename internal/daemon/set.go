@@ -189,9 +189,17 @@ func (d *Daemon) checkFree(name, owner string) error {
 	if stored, ok := d.config.Find(name); ok && tool.Fold(stored) != tool.Fold(owner) && !d.config.Tools[stored].IsSet() {
 		return taken(stored)
 	}
-	for folded, s := range d.sets {
-		if _, ok := s.shared[tool.Fold(name)]; ok && folded != tool.Fold(owner) {
-			return taken(s.terms.Name)
+	if s := d.setWith(name); s != nil && tool.Fold(s.terms.Name) != tool.Fold(owner) {
+		return taken(s.terms.Name)
+	}
+	return nil
+}
+
+// setWith returns the set that has put a tool on the shelf, if any. d.mu is held.
+func (d *Daemon) setWith(name string) *set {
+	for _, s := range d.sets {
+		if _, ok := s.shared[tool.Fold(name)]; ok {
+			return s
 		}
 	}
 	return nil

@@ -108,8 +108,9 @@ func (d *Daemon) uninstall(name string) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.checkFree(name, name); err != nil {
-		return protocol.ProblemOf(err).WithHint("unshare that, or share it again with --only")
+	if s := d.setWith(name); s != nil {
+		return protocol.Conflict.Errorf("%q is only one tool of the share %q", name, s.terms.Name).
+			WithHint("unshare all of that, or share it again with --only and the tools to keep")
 	}
 	return d.node.Unshare(name)
 }

@@ -29,6 +29,17 @@ func (w *Wallet) SetCredit(debtor Debtor, overdraft protocol.Amount) error {
 	return w.store.Update(func(tx *store.Tx) error { return tx.Save(creditPrefix+string(debtor), overdraft) })
 }
 
+// RemoveCredit undoes SetCredit. A key that is a member then has the members' overdraft.
+func (w *Wallet) RemoveCredit(debtor Debtor) error {
+	return w.store.Update(func(tx *store.Tx) error {
+		tx.Delete(creditPrefix + string(debtor))
+		return nil
+	})
+}
+
+// Overdraft returns how much a caller may owe.
+func (w *Wallet) Overdraft(c Caller) (protocol.Amount, error) { return c.Balance().overdraft(w.store) }
+
 // Credits returns every overdraft that has been set.
 func (w *Wallet) Credits() (map[Debtor]protocol.Amount, error) {
 	credits := map[Debtor]protocol.Amount{}

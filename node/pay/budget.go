@@ -114,7 +114,6 @@ type bound struct {
 	scope       Scope
 	flag        string // empty if the scope has no budget
 	limit, left protocol.Amount
-	wait        time.Duration // after which there may be more
 }
 
 // tightest returns the limit over time that leaves the least.
@@ -124,20 +123,19 @@ func (l Limits) tightest(scope Scope, use Use) bound {
 		flag  string
 		limit *protocol.Amount
 		used  protocol.Amount
-		wait  time.Duration
-	}{{"total", l.Total, use.Total, 0}, {"per-day", l.PerDay, use.Day, time.Hour}, {"per-hour", l.PerHour, use.Hour, hourStep}} {
+	}{{"total", l.Total, use.Total}, {"per-day", l.PerDay, use.Day}, {"per-hour", l.PerHour, use.Hour}} {
 		if b.limit == nil {
 			continue
 		}
 		if left := max(0, *b.limit-b.used-use.Pending); least.flag == "" || left < least.left {
-			least = bound{scope, b.flag, *b.limit, left, b.wait}
+			least = bound{scope, b.flag, *b.limit, left}
 		}
 	}
 	return least
 }
 
-// refusal says that what costs amount does not fit.
-func (b bound) refusal(what string, amount protocol.Amount) error {
+// refusal says that what costs amount does not fit, but will after wait, unless that is 0.
+func (b bound) refusal(what string, amount protocol.Amount, wait time.Duration) error {
 	whose, command := b.scope.words()
 	if b.flag == "" {
 		problem := protocol.OverBudget.Errorf("%s may cost %v sat, and there is no budget for %s", what, amount, whose)
@@ -148,9 +146,7 @@ func (b bound) refusal(what string, amount protocol.Amount) error {
 	if b.left < b.limit {
 		problem = protocol.OverBudget.Errorf("%v, of which %v is left", problem, b.left)
 	}
-	if problem.Limit = b.flag; amount <= b.limit {
-		problem.RetryAfter = int(b.wait / time.Second)
-	}
+	problem.Limit, problem.RetryAfter = b.flag, int((wait+time.Second-1)/time.Second)
 	return problem.WithHint("the operator can raise it: %s --%s N", command, b.flag)
 }
 
@@ -162,7 +158,8 @@ type Claim struct {
 
 // reserve counts a claim as pending, if it fits. If not, the transaction must fail.
 func (w *Wallet) reserve(tx *store.Tx, f flow, c Claim) error {
-	for _, scope := range c.Scopes {
+	meters := make([]*meter, len(c.Scopes))
+	for i, scope := range c.Scopes {
 		limits, err := limitsOf(tx, scope)
 		if err != nil {
 			return err
@@ -172,15 +169,38 @@ func (w *Wallet) reserve(tx *store.Tx, f flow, c Claim) error {
 			return err
 		}
 		if most := limits.PerCall; f == charged && most != nil && c.Amount > *most {
-			return bound{scope, "per-call", *most, *most, 0}.refusal(f.what(), c.Amount)
+			return bound{scope, "per-call", *most, *most}.refusal(f.what(), c.Amount, 0)
 		}
 		if b := limits.tightest(scope, m.use()); c.Amount > b.left {
-			return b.refusal(f.what(), c.Amount)
+			return b.refusal(f.what(), c.Amount, w.wait(tx, f, c))
 		}
+		meters[i] = m
+	}
+	for i, m := range meters {
 		m.Pending += c.Amount
-		m.save(tx, f, scope)
+		m.save(tx, f, c.Scopes[i])
 	}
 	return nil
+}
+
+// wait returns how long it is until a claim fits every limit of its scopes, if no more is
+// spent. It is 0 if time alone will not do that.
+func (w *Wallet) wait(r store.Reader, f flow, c Claim) (wait time.Duration) {
+	for _, scope := range c.Scopes {
+		limits, err := limitsOf(r, scope)
+		m, failure := w.meterOf(r, f, scope)
+		if err != nil || failure != nil || f == charged && limits.PerCall != nil && c.Amount > *limits.PerCall {
+			return 0
+		}
+		for c.Amount > limits.tightest(scope, m.use()).left {
+			if m.use().Day == 0 {
+				return 0
+			}
+			m.advance(m.Step + 1)
+			wait = max(wait, time.Duration(m.Step)*hourStep-w.store.Uptime())
+		}
+	}
+	return wait
 }
 
 // count ends a claim that reserve counted, of which so much was spent.

@@ -52,13 +52,17 @@ func (w *Wallet) meterOf(r store.Reader, f flow, scope Scope) (*meter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the budget of %s: %w", scope, err)
 	}
-	// After a crash the uptime may be a little behind.
-	if now := int64(w.store.Uptime() / hourStep); now > m.Step {
-		age(m.Steps[:], now-m.Step)
-		age(m.Hours[:], now/stepsPerHour-m.Step/stepsPerHour)
-		m.Step = now
-	}
+	m.advance(int64(w.store.Uptime() / hourStep))
 	return m, nil
+}
+
+// advance lets time pass until a step. After a crash that may be one that it has seen.
+func (m *meter) advance(step int64) {
+	if step > m.Step {
+		age(m.Steps[:], step-m.Step)
+		age(m.Hours[:], step/stepsPerHour-m.Step/stepsPerHour)
+		m.Step = step
+	}
 }
 
 func age(counts []protocol.Amount, by int64) {

@@ -116,10 +116,11 @@ func (w *Wallet) size(call Claim, book Book, short, funds protocol.Amount) (amou
 			perProvider = bound{scope: scope, flag: "per-provider", limit: limit, left: max(0, limit-ahead)}
 		}
 	}
-	for _, b := range []bound{room, perProvider} {
-		if short > b.left {
-			return 0, 0, b.refusal("topping up for the call", short)
-		}
+	const what = "topping up for the call"
+	if short > room.left {
+		return 0, 0, room.refusal(what, short, w.wait(w.store, paidOut, Claim{short, call.Scopes}))
+	} else if short > perProvider.left {
+		return 0, 0, perProvider.refusal(what, short, 0)
 	}
 	wish := max(callsAhead*min(call.Amount, perProvider.left/callsAhead+1), growth*protocol.Amount(book.Charged))
 	amount = short + max(0, min(wish-short, perProvider.left-short, (room.left-short)/2, (funds-short)/2))/protocol.Sat*protocol.Sat

@@ -1,6 +1,7 @@
 package paytest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,16 +48,16 @@ func (p *purse) close() {
 	p.store.Close()
 }
 
-func (p *purse) spend(amount protocol.Amount) error {
-	claim := pay.Claim{Amount: amount, Scopes: []pay.Scope{pay.Node}}
+func (p *purse) spend(amount protocol.Amount, also ...pay.Scope) error {
+	claim := pay.Claim{Amount: amount, Scopes: append([]pay.Scope{pay.Node}, also...)}
 	return p.store.Update(func(tx *store.Tx) error {
 		return errors.Join(p.Reserve(tx, claim), p.Charge(tx, claim, peer, "", pay.Call, amount))
 	})
 }
 
-func (p *purse) wantSpend(when string, amount protocol.Amount, limit string) {
+func (p *purse) wantSpend(when string, amount protocol.Amount, limit string, also ...pay.Scope) {
 	p.t.Helper()
-	if err := p.spend(amount); (err == nil) != (limit == "") || err != nil && protocol.ProblemOf(err).Limit != limit {
+	if err := p.spend(amount, also...); (err == nil) != (limit == "") || err != nil && protocol.ProblemOf(err).Limit != limit {
 		p.t.Fatalf("%s: spending %v gives %v, want the limit %q", when, amount, err, limit)
 	}
 }
@@ -79,6 +80,46 @@ func TestSpendingLeavesAWindowNeitherEarlyNorLate(t *testing.T) {
 				p.wantSpend(fmt.Sprint("later, after ", start), sat, "")
 			})
 		}
+	}
+}
+
+func TestARefusalSaysWhenTheBudgetWillHaveRoom(t *testing.T) {
+	agent := pay.OfAgent("helper", "1")
+	for name, c := range map[string]struct {
+		node, agent pay.Limits
+		amount      protocol.Amount
+		want        time.Duration
+	}{
+		"an hour":                  {node: pay.Limits{PerHour: new(sat)}, amount: sat, want: 64 * time.Minute},
+		"a day":                    {node: pay.Limits{PerDay: new(2 * sat)}, amount: sat, want: 22*time.Hour + 59*time.Minute},
+		"a day, for both payments": {node: pay.Limits{PerDay: new(2 * sat)}, amount: 2 * sat, want: 24*time.Hour + 59*time.Minute},
+		"the later of two scopes":  {pay.Limits{PerHour: new(sat)}, pay.Limits{PerDay: new(2 * sat)}, sat, 22*time.Hour + 59*time.Minute},
+		"a total":                  {node: pay.Limits{Total: new(2 * sat)}, amount: sat},
+		"a total behind a day":     {node: pay.Limits{PerDay: new(2 * sat), Total: new(2*sat + 1)}, amount: sat},
+		"more than a day allows":   {node: pay.Limits{PerDay: new(2 * sat)}, amount: 3 * sat},
+		"another scope's per-call": {pay.Limits{PerDay: new(2 * sat)}, pay.Limits{PerCall: new(sat), Total: new(9 * sat)}, 2 * sat, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := openPurse(t, nil)
+			p.SetBudget(pay.Node, c.node)
+			p.SetBudget(agent, cmp.Or(c.agent, pay.Limits{Total: new(9 * sat)}))
+			p.wantSpend("at first", sat, "", agent)
+			time.Sleep(2 * time.Hour)
+			p.wantSpend("two hours on", sat, "", agent)
+			time.Sleep(time.Minute)
+			wait := time.Duration(protocol.ProblemOf(p.spend(c.amount, agent)).RetryAfter) * time.Second
+			if wait != c.want {
+				t.Fatalf("%s: retry after %v, want %v", name, wait, c.want)
+			} else if wait == 0 {
+				wait = 30 * time.Hour
+			}
+			if time.Sleep(wait - time.Second); p.spend(c.amount, agent) == nil {
+				t.Fatalf("%s: there was room sooner", name)
+			}
+			if time.Sleep(time.Second); c.want > 0 {
+				p.wantSpend(name+", after the wait", c.amount, "", agent)
+			}
+		})
 	}
 }
 
