@@ -17,7 +17,8 @@ const minPrefix = 4
 // trusted key, or as the start of just one of KnownKeys.
 func (n *Node) ResolveKey(text string) (protocol.Key, error) {
 	text = strings.TrimSpace(text)
-	if key, err := protocol.ParseKey(text); err == nil {
+	// OpenSSL prints a key in the other alphabet of base64.
+	if key, err := protocol.ParseKey(strings.NewReplacer("+", "-", "/", "_").Replace(text)); err == nil {
 		return key, nil
 	}
 	if key, ok := n.Reputation().Named(text); ok {

@@ -36,7 +36,7 @@ func (c *cli) needNode(ctx context.Context) error {
 	if !errors.Is(err, control.ErrNoNode) {
 		return err
 	}
-	if _, err := c.launch(ctx, nil); err != nil {
+	if _, err := c.start(ctx, nil); err != nil {
 		return err
 	}
 	c.note("Started a node in the background; `souk down` stops it.")

@@ -10,6 +10,7 @@ import (
 	"github.com/souk/souk/internal/api"
 	"github.com/souk/souk/internal/front/control"
 	"github.com/souk/souk/node/pay"
+	"github.com/souk/souk/node/pay/l402"
 )
 
 func (c *cli) wallet() *cobra.Command {
@@ -17,12 +18,15 @@ func (c *cli) wallet() *cobra.Command {
 		Use:   "wallet [COMMAND]",
 		Short: "Show where your money is, or move it",
 		Args:  takes(0, 0),
-		RunE: func(command *cobra.Command, _ []string) error {
-			holdings, err := control.Do(command.Context(), c.dir, api.Wallet, api.None{})
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			var h holdings
+			if h.Holdings, err = control.Do(command.Context(), c.dir, api.Wallet, api.None{}); err == nil {
+				h.Lightning, err = control.Do(command.Context(), c.dir, api.LND, api.None{})
+			}
 			if err != nil {
 				return err
 			}
-			return c.show(holdings, func() { printHoldings(holdings) })
+			return c.show(h, h.print)
 		},
 	}
 	command.SetFlagErrorFunc(explainNegative)
@@ -30,13 +34,22 @@ func (c *cli) wallet() *cobra.Command {
 	return command
 }
 
-func printHoldings(h *api.Holdings) {
+// holdings is what `wallet` prints.
+type holdings struct {
+	*api.Holdings
+	Lightning *l402.Info `json:"lightning,omitzero"` // which keeps its own balance
+}
+
+func (h holdings) print() {
 	var sheet sheet
 	ecash := []string{h.Ecash.String() + " sat"}
 	for _, m := range h.Mints {
 		ecash = append(ecash, fmt.Sprintf("%v at %s", m.Amount, m.Mint))
 	}
 	sheet.add("Ecash", ecash...)
+	if h.Lightning != nil {
+		sheet.add("Lightning", fmt.Sprintf("lnd at %s, on %s", h.Lightning.URL, h.Lightning.Network))
+	}
 	var balances []string
 	for _, b := range h.Balances {
 		name := called(api.Who{Key: b.With, Name: b.Name})

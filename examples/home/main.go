@@ -1,6 +1,8 @@
 // Home has a thermometer on MQTT and an air conditioner on WebSocket behind a hub, and an
-// assistant on a second node that uses both. All stays on this machine.
+// assistant on a second node that uses both. All stays on this machine. The hub is the program
+// souk, run as its operator would, and the assistant is the library.
 //
+//	go install ./cmd/souk
 //	mosquitto -p 1883 &
 //	npm ci --prefix internal/interop/testdata
 //	NODE_PATH=internal/interop/testdata/node_modules go run ./examples/home mqtt://127.0.0.1:1883
@@ -11,18 +13,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/souk/souk/internal/config"
-	"github.com/souk/souk/internal/daemon"
 	"github.com/souk/souk/node"
-	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/mail"
-	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/task"
+	"github.com/souk/souk/protocol"
 )
 
 func main() {
@@ -36,55 +36,49 @@ func main() {
 func run(broker string, out io.Writer) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	loopback := []string{"/ip4/127.0.0.1/tcp/0"}
+	const loopback = "/ip4/127.0.0.1/tcp/0"
 
-	// This is `souk up --hub --mqtt URL`.
 	dir := must(os.MkdirTemp("", "home"))
 	defer os.RemoveAll(dir)
-	up := must(daemon.Start(ctx, daemon.Options{Dir: dir, Adjust: func(s *config.Settings) error {
-		s.Hub, s.MQTT = true, broker
-		s.Listen, s.HubAddr, s.AgentAddr = loopback, "127.0.0.1:0", "127.0.0.1:0"
-		return nil
-	}}))
-	defer up.Close()
-	if trouble := up.Hub().BrokerTrouble; trouble != "" {
-		panic("no connection to the broker: " + trouble)
+	up := must(souk[status](dir, "up", "--detach", "--hub", "--mqtt", broker, "--listen", loopback, "--hub-addr", "127.0.0.1:0"))
+	defer souk[any](dir, "down", "--now")
+	if up.Hub.BrokerTrouble != "" {
+		panic("no connection to the broker: " + up.Hub.BrokerTrouble)
 	}
-	hub := up.Session().Node
 
 	hall := startHall(ctx, broker, dir)
 	defer hall.close()
 	hall.warmTo(26)
-	aircon := startAircon(up.Hub().URLs[0])
+	aircon := startAircon(up.Hub.URLs[0])
 	defer aircon.Close()
 
-	// The operator sees both in `souk approvals`, and approves them.
-	until(ctx, func() bool { return len(must(hub.Approvals().List())) == 2 })
-	_, err := hub.Call(ctx, node.Request{Tool: "thermo.read"})
+	// The operator approves both.
+	until(ctx, func() bool { return len(must(souk[[]approval](dir, "approvals"))) == 2 })
+	_, err := souk[any](dir, "call", "thermo.read")
 	fmt.Fprintln(out, "before approval:", err)
-	for _, question := range must(hub.Approvals().List()) {
-		must(hub.Approvals().Approve(ctx, question.ID))
+	for _, question := range must(souk[[]approval](dir, "approvals")) {
+		must(souk[any](dir, "approve", question.ID))
 	}
 	// A device calls only what it is granted.
-	must(hub.Hub().Grant("thermo", access.Grants{Tools: []string{"aircon.*"}}))
-	must(hub.Hub().Grant("aircon", access.Grants{Tools: []string{"thermo.read"}}))
+	must(souk[any](dir, "devices", "grant", "thermo", "--tools", "aircon.*"))
+	must(souk[any](dir, "devices", "grant", "aircon", "--tools", "thermo.read"))
 
-	assistant := must(node.Open(ctx, node.Config{InMemory: true, Listen: loopback}))
+	assistant := must(node.Open(ctx, node.Config{InMemory: true, Listen: []string{loopback}}))
 	defer assistant.Close()
-	check(assistant.Join(ctx, must(hub.Network().Invite(network.Invitation{})).String(), node.JoinOptions{}))
+	check(assistant.Join(ctx, must(souk[invitation](dir, "invite")).Token, node.JoinOptions{}))
 
 	var room temperature
-	check(json.Unmarshal(must(assistant.Call(ctx, node.Request{Tool: "thermo.read", Provider: hub.Key()})).Data, &room))
+	check(json.Unmarshal(must(assistant.Call(ctx, node.Request{Tool: "thermo.read", Provider: up.Key})).Data, &room))
 	fmt.Fprintln(out, "the assistant reads", room.Degrees, "degrees")
 
-	cool := node.Request{Tool: "aircon.set", Provider: hub.Key(), Params: temperature{24}}
+	cool := node.Request{Tool: "aircon.set", Provider: up.Key, Params: temperature{24}}
 	id := must(assistant.Submit(ctx, task.Request{Request: cool})).ID
 	fmt.Fprintf(out, "the air conditioner is %s\n", must(assistant.Tasks().Wait(ctx, nil, id, task.Reader{})).Data)
 
 	// When the hall gets too warm, the thermometer asks for cooling itself, and tells the group.
 	check(assistant.Mail().Join(ctx, "home"))
 	until(ctx, func() bool {
-		return slices.ContainsFunc(hub.Mail().Groups(), func(g mail.Group) bool { return len(g.Nodes) > 0 })
+		return slices.ContainsFunc(must(souk[[]group](dir, "group", "list")), func(g group) bool { return len(g.Nodes) > 0 })
 	})
 	hall.warmTo(29.5)
 	fmt.Fprintln(out, "the thermometer hears from the air conditioner:", hall.await("the air conditioner: "))
@@ -93,10 +87,42 @@ func run(broker string, out io.Writer) {
 	}
 }
 
+// souk runs a command for the node in dir, and returns what it prints with --json.
+func souk[T any](dir string, args ...string) (result T, _ error) {
+	printed, err := exec.Command("souk", append(args, "--dir", dir, "--json")...).Output()
+	if problem := new(protocol.Problem); err != nil && json.Unmarshal(printed, problem) == nil {
+		return result, problem
+	} else if err != nil {
+		return result, err
+	}
+	err = json.Unmarshal(printed, &result)
+	return result, err
+}
+
+// As much of that as is needed here.
+type (
+	status struct {
+		Key protocol.Key `json:"key"`
+		Hub struct {
+			URLs          []string `json:"urls"`
+			BrokerTrouble string   `json:"broker_trouble"`
+		} `json:"hub"`
+	}
+	approval struct {
+		ID string `json:"id"`
+	}
+	invitation struct {
+		Token string `json:"token"`
+	}
+	group struct {
+		Nodes []any `json:"nodes"`
+	}
+)
+
 func until(ctx context.Context, done func() bool) {
 	for !done() {
 		check(ctx.Err())
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 

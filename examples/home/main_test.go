@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -11,6 +13,11 @@ import (
 func TestHome(t *testing.T) {
 	interop.Node(t, "") // only to say what is missing, if anything
 	t.Setenv("NODE_PATH", interop.Path("node_modules"))
+	bin := t.TempDir()
+	if printed, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "../../cmd/souk").CombinedOutput(); err != nil {
+		t.Fatalf("build souk: %v\n%s", err, printed)
+	}
+	t.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH"))
 	var out strings.Builder
 	run(interop.StartBroker(t, interop.BrokerOptions{}).URL, &out)
 	want := `^before approval: .*"thermo.read".*

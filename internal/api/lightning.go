@@ -6,7 +6,15 @@ import (
 	"github.com/souk/souk/node/pay/l402"
 )
 
-var lightningOps = []Operation{AddLND, RemoveLND, PayInvoice}
+var lightningOps = []Operation{LND, AddLND, RemoveLND, PayInvoice}
+
+// LND says which lnd the node uses, if any. It contacts nobody.
+var LND = Op[None, *l402.Info]{"lnd", func(_ context.Context, s *Session, _ None) (*l402.Info, error) {
+	if info, ok := s.Node.Lightning().LND(); ok {
+		return &info, nil
+	}
+	return nil, nil
+}}
 
 // AddLND has the node pay and be paid through an lnd, in place of any other.
 var AddLND = Op[l402.LND, l402.Info]{"add-lnd", func(ctx context.Context, s *Session, lnd l402.LND) (l402.Info, error) {

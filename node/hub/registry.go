@@ -199,10 +199,10 @@ func (h *Hub) checkRoom(s *stay, wanted, before *Declaration) error {
 // question words a declaration for the operator. What the device chose comes last, where it
 // cannot push the rest out of sight.
 func question(d *Declaration, added []string) access.Approval {
-	summary := fmt.Sprintf("the device %s (%s) asks to add %d: %s", d.Agent.Name, d.Agent.DID, len(added), strings.Join(added, ", "))
+	summary := fmt.Sprintf("let the device %s (%s) add %d: %s", d.Agent.Name, d.Agent.DID, len(added), strings.Join(added, ", "))
 	if len(added) == 0 {
 		_, all := d.within(&Declaration{})
-		summary = fmt.Sprintf("the device %s (%s) asks to join over %s", d.Agent.Name, d.Agent.DID, d.Endpoint.Protocol)
+		summary = fmt.Sprintf("let the device %s (%s) join over %s", d.Agent.Name, d.Agent.DID, d.Endpoint.Protocol)
 		if len(all) > 0 {
 			summary += fmt.Sprintf(". Its capabilities and groups (%d): %s", len(all), strings.Join(all, ", "))
 		}
