@@ -63,7 +63,7 @@ func (s *soak) newTrader(i int) *trader {
 }
 
 func (n *trader) start() {
-	process, ended := n.program(context.Background(), "up", "--background"), make(chan struct{})
+	process, ended := n.program(context.Background(), "up", "--background", "--metrics", "127.0.0.1:0"), make(chan struct{})
 	crashes, err := os.OpenFile(n.dir+"/souk.err", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err == nil {
 		defer crashes.Close()
