@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
@@ -14,6 +16,9 @@ import (
 // catalogueSpace is the most bytes that the catalogue holds. One provider's share
 // is bounded by ahp.MaxManifest and maxPostings.
 const catalogueSpace = 128 << 20
+
+// keptPrices is how many prices of providers that have gone are remembered.
+const keptPrices = 8192
 
 // An entry is what one provider shows this node. Only confirmed ever changes.
 type entry struct {
@@ -61,6 +66,12 @@ type catalogue struct {
 	entries map[protocol.Key]*entry
 	byName  map[string][]place
 	used    int
+	prices  *lru.Cache[priced, tool.Pricing] // of entries that were removed
+}
+
+type priced struct {
+	provider protocol.Key
+	name     string // folded
 }
 
 // A place is one tool of an entry.
@@ -72,6 +83,7 @@ type place struct {
 func (c *catalogue) init(self protocol.Key, space int, changed func()) {
 	c.self, c.space, c.changed = self, space, changed
 	c.entries, c.byName = map[protocol.Key]*entry{}, map[string][]place{}
+	c.prices, _ = lru.New[priced, tool.Pricing](keptPrices) // fails only for a size below 1
 }
 
 // put replaces a provider's entry. To make room it drops the largest of the
@@ -96,6 +108,11 @@ func (c *catalogue) put(e *entry) {
 func (c *catalogue) remove(provider protocol.Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if e := c.entries[provider]; e != nil {
+		for i, name := range e.names {
+			c.prices.Add(priced{provider, name}, e.tools[i].Pricing)
+		}
+	}
 	c.drop(provider)
 }
 
@@ -162,6 +179,17 @@ func (c *catalogue) listing(provider protocol.Key, name string) (Listing, bool) 
 func (d *Discovery) Known(name string) []Listing {
 	d.listOwn()
 	return d.catalogue.named(tool.Fold(name))
+}
+
+// LastPrice returns what a provider last asked for a tool, even if it is away, or nil. It does no I/O.
+func (d *Discovery) LastPrice(provider protocol.Key, name string) *tool.Pricing {
+	name = tool.Fold(name)
+	if listing, ok := d.catalogue.listing(provider, name); ok {
+		return &listing.Pricing
+	} else if pricing, ok := d.catalogue.prices.Get(priced{provider, name}); ok {
+		return &pricing
+	}
+	return nil
 }
 
 // Listings returns every listing of the node itself and of those of its connected

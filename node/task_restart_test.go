@@ -141,6 +141,29 @@ func TestTasksWaitForAProviderThatIsAway(t *testing.T) {
 	}
 }
 
+func TestATaskNeverPaysMoreThanWhenItWasSubmitted(t *testing.T) {
+	t.Parallel()
+	var runs atomic.Int32
+	provider, sender := taskSides(t, paidTool(counted(&runs)))
+	for _, price := range []protocol.Amount{20 * sat, 5 * sat} {
+		awaitListed(t, sender.Node, "paid", provider.Node)
+		provider.stop(false)
+		awaitThat(t, "it has gone", func() bool { return !sender.Network().IsConnected(provider.Key()) })
+		id := submitTask(t, sender.Node, node.Request{Tool: "paid", Provider: provider.Key()})
+		sender.stop(true)
+		sender.start()
+		provider.tools[0].Pricing.Price = price
+		if provider.start(sender.Node); price > 10*sat {
+			taskFails(t, sender.Node, id, protocol.PriceChanged, "10 sat")
+		} else {
+			taskGives(t, sender.Node, id, "")
+		}
+	}
+	if awaitCharged(t, provider.Node, sender.Node, 5*sat); runs.Load() != 1 {
+		t.Fatalf("%d runs", runs.Load())
+	}
+}
+
 func TestTasksAfterTheProvidersRestart(t *testing.T) {
 	stoppedOrCrashed(t, func(t *testing.T, crash bool) {
 		for _, c := range []struct{ safe, own bool }{{false, false}, {true, false}, {false, true}, {true, true}} {

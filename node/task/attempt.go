@@ -9,6 +9,7 @@ import (
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/call"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
 	"github.com/souk/souk/store"
 )
@@ -173,6 +174,7 @@ func (b *Board) call(ctx context.Context, e *errand, key laneKey) (*call.Result,
 	request := call.Request{
 		Tool: r.Tool, Provider: r.Provider, Params: params, ContentType: r.InputType, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens,
 		Output: io.Discard, ID: r.ID, Stored: true, UnderDeal: r.UnderDeal, Carrier: &carrier{board: b, errand: e, lane: key},
+		Check: func(c ahp.Capability) error { return b.checkPrice(e, c.Pricing) },
 	}
 	if body != nil && r.Input.BodySize <= chunkSize {
 		request.Data = make([]byte, r.Input.BodySize)
@@ -183,6 +185,24 @@ func (b *Board) call(ctx context.Context, e *errand, key laneKey) (*call.Result,
 		request.Body, request.BodySize = body, r.Input.BodySize
 	}
 	return b.path.Call(ctx, agent, request)
+}
+
+// checkPrice refuses a list price above the first that the node knew for the task.
+func (b *Board) checkPrice(e *errand, now tool.Pricing) error {
+	r := e.snapshot()
+	was := r.Price
+	if was == nil {
+		return b.change(e, b.store.UpdateLazily, func(_ *store.Tx, r *record) error {
+			r.Price = &now
+			return nil
+		})
+	} else if now.Price == 0 || r.Provider == b.self || now.Per == was.Per && now.Price <= was.Price && now.CeilingFor(-1, 0) <= was.CeilingFor(-1, 0) {
+		return nil
+	} else if dealt, err := b.path.HasDeal(r.Provider, r.Tool); err != nil || dealt || r.UnderDeal { // it pays no list price
+		return err
+	}
+	return protocol.PriceChanged.Errorf("the price or the ceiling of %q has risen while the task waited: it was %s, and is now %s", r.Tool, was.Words(), now.Words()).
+		WithHint("submit it again to pay that")
 }
 
 func errCancelledEarly() *protocol.Problem {

@@ -34,6 +34,8 @@ type record struct {
 	MaxTokens int64   `json:"max_tokens,omitzero"`
 	Timeout   float64 `json:"timeout,omitzero"` // seconds
 	UnderDeal bool    `json:"under_deal,omitzero"`
+	// Price is the list price that it pays at most. It is nil until the node has seen one.
+	Price *tool.Pricing `json:"price,omitzero"`
 
 	Freshness tool.Freshness `json:"freshness,omitzero"`
 }

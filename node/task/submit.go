@@ -55,7 +55,15 @@ func (b *Board) Submit(ctx context.Context, agent *access.Agent, r Request) (*Ta
 		return b.repeat(ctx, e, &r)
 	}
 
-	provider, params, err := b.path.Plan(ctx, agent, r.Request)
+	var price *tool.Pricing
+	planned := r.Request
+	planned.Check = func(c ahp.Capability) error {
+		if price = &c.Pricing; r.Check != nil {
+			return r.Check(c)
+		}
+		return nil
+	}
+	provider, params, err := b.path.Plan(ctx, agent, planned)
 	if err != nil {
 		return nil, err
 	} else if len(params) > ahp.MaxParams {
@@ -64,6 +72,9 @@ func (b *Board) Submit(ctx context.Context, agent *access.Agent, r Request) (*Ta
 	rec := record{
 		Task:  Task{ID: id, Tool: r.Tool, Provider: provider, State: Queued, Submitted: time.Now()},
 		Owner: ownerOf(agent), InputType: r.ContentType, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens, Timeout: r.ExecuteTimeout.Seconds(),
+	}
+	if rec.Price = price; price == nil { // the provider is away
+		rec.Price = b.path.Discovery.LastPrice(provider, r.Tool)
 	}
 	if agent != nil {
 		rec.Agent = agent.Name
