@@ -264,7 +264,7 @@ func TestBadEnvelopesAreRefusedAndLogged(t *testing.T) {
 		kind  protocol.Kind
 		words string
 	}{
-		{good, protocol.Conflict, "replay"},
+		{good, protocol.Replay, "replay"},
 		{sign(device, msg.Body{ID: "good", Payload: []byte(`{}`)}), protocol.Conflict, "another message"},
 		{swap("forged", string(device.DID()), string(hub.did())), protocol.BadSignature, "not signed by"},
 		{swap("huge", `{"n":1}`, `{"n":"`+strings.Repeat("x", msg.MaxSize)+`"}`), protocol.TooLarge, "262144"},
@@ -293,6 +293,8 @@ type postBranch struct {
 	away map[msg.DID]bool
 	got  []string
 	hub  msg.DID // that they registered with
+
+	unlisted bool // it tells the network of no group
 }
 
 var postDevices sync.Map // their signers, by DID
@@ -315,6 +317,13 @@ func (b *postBranch) Registration(did msg.DID) ([]byte, error) {
 }
 
 func (b *postBranch) Has(did msg.DID) bool { return slices.Contains(b.InGroup("home"), did) }
+
+func (b *postBranch) Groups() []string {
+	if b.unlisted {
+		return nil
+	}
+	return []string{"home"}
+}
 
 func (b *postBranch) InGroup(name string) []msg.DID {
 	b.mu.Lock()
@@ -477,6 +486,23 @@ func TestAFullInboxLosesNothingUnread(t *testing.T) {
 		count += len(page.Items)
 	}
 	eve.drained()
+}
+
+func TestOnlyAHubThatIsListedInAGroupGetsItsMail(t *testing.T) {
+	t.Parallel()
+	ann, lamp, fake := newPostNode(t), newPostDevice().DID(), newPostDevice().DID()
+	lurker, unlisted := newPostNode(t, ann), &postBranch{away: map[msg.DID]bool{fake: false}, unlisted: true}
+	lurker.attach(unlisted)
+	lurker.ok(lurker.Mail().Join(t.Context(), "hubs"))
+	hub, honest := newPostHub(t, lamp, false, ann)
+	ann.sees("hubs", 2)
+	ann.send("group:home", "secret", mail.Delivered)
+	if len(unlisted.gave(fake)) > 0 || len(honest.gave(lamp)) != 1 {
+		t.Errorf("the lurker got %v, and the lamp %v", unlisted.gave(fake), honest.gave(lamp))
+	}
+	if home := ann.Mail().Groups()[0]; !slices.Equal(home.Hubs, []protocol.Key{hub.Key()}) {
+		t.Errorf("the group is %+v", home)
+	}
 }
 
 func TestAHubGetsNoMailForAnothersDevice(t *testing.T) {

@@ -42,7 +42,7 @@ func (n *Node) Join(ctx context.Context, text string, options JoinOptions) error
 		return err
 	}
 	from := n.stay.Load()
-	consents := func() error { return from.checkConsents(token, options) }
+	consents := func() error { return n.checkConsents(from, token, options) }
 	if err := consents(); err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (n *Node) Join(ctx context.Context, text string, options JoinOptions) error
 	return nil
 }
 
-func (s *stay) checkConsents(token member.Token, options JoinOptions) error {
+func (n *Node) checkConsents(s *stay, token member.Token, options JoinOptions) error {
 	if token.Network.String() == s.network.ID() {
 		return nil
 	}
@@ -75,12 +75,14 @@ func (s *stay) checkConsents(token member.Token, options JoinOptions) error {
 			WithHint("add --leave to go all the same; if this is its founder, first invite an admin to carry on")
 	}
 	var exposed []string
-	for _, shared := range s.shelf.Tools() {
-		shown := len(shared.To) == 0
-		if hub.IsDevice(shared.Tool) { // which is for the members of any private network, and of no open one
-			shown = token.Name == ""
+	if token.Name == "" { // devices are for the members of any private network, and of no open one
+		var err error
+		if exposed, err = hub.Tools(n.store); err != nil {
+			return err
 		}
-		if shown {
+	}
+	for _, shared := range s.shelf.Tools() {
+		if len(shared.To) == 0 && !hub.IsDevice(shared.Tool) {
 			exposed = append(exposed, shared.Name)
 		}
 	}

@@ -29,6 +29,7 @@ const (
 	DealEnded        Kind = "deal-ended"
 	Forbidden        Kind = "forbidden"
 	Conflict         Kind = "conflict"
+	Replay           Kind = "replay" // this very message has come before
 	InvalidParams    Kind = "invalid-params"
 	EnvelopeMismatch Kind = "envelope-mismatch"
 	Limit            Kind = "limit"
@@ -60,6 +61,7 @@ var kinds = map[Kind]struct {
 	DealEnded:        {409, "Deal ended"},
 	Forbidden:        {403, "Forbidden"},
 	Conflict:         {409, "Conflict"},
+	Replay:           {409, "Replay"},
 	InvalidParams:    {400, "Invalid parameters"},
 	EnvelopeMismatch: {400, "Request does not match its envelope"},
 	Limit:            {429, "Limit reached"},

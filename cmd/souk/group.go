@@ -68,6 +68,9 @@ func (c *cli) listGroups() *cobra.Command {
 					for _, who := range g.Nodes {
 						nodes = append(nodes, called(who))
 					}
+					for _, who := range g.Hubs {
+						nodes = append(nodes, "devices of "+called(who))
+					}
 					rows = append(rows, []string{g.Name, strings.Join(nodes, ", ")})
 				}
 				printTable(os.Stdout, rows)

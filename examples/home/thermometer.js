@@ -191,7 +191,7 @@ function handle(envelope) {
       return draft('ack', { reply_to })
     case 'error':
       if (/:(expired|unauthorized)$/.test(payload.problem.type)) join()
-      if (/:conflict$/.test(payload.problem.type) && payload.problem.detail.includes('is a replay')) return
+      if (/:replay$/.test(payload.problem.type)) return
     // falls through
     case 'ack':
     case 'task_accept':

@@ -97,6 +97,7 @@ type Group struct {
 	Name   string `json:"name"`
 	Joined bool   `json:"joined"` // by this node
 	Nodes  []Who  `json:"nodes"`  // the others
+	Hubs   []Who  `json:"hubs"`   // with devices in it
 }
 
 // Groups lists those of the node, its members and its trusted keys.
@@ -109,6 +110,9 @@ func (s *Session) groups() (all []Group) {
 		group := Group{Name: g.Name, Joined: g.Joined}
 		for _, key := range g.Nodes {
 			group.Nodes = append(group.Nodes, s.who(key))
+		}
+		for _, key := range g.Hubs {
+			group.Hubs = append(group.Hubs, s.who(key))
 		}
 		all = append(all, group)
 	}

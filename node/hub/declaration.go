@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -75,7 +74,7 @@ var protocols = map[string]string{
 func parseDeclaration(payload []byte, sender msg.DID) (*Declaration, error) {
 	if len(payload) > maxDeclaration {
 		return nil, protocol.TooLarge.Errorf("a declaration is at most %d bytes", maxDeclaration)
-	} else if depthOf(payload) > maxDepth {
+	} else if msg.Depth(payload) > maxDepth {
 		return nil, protocol.TooLarge.Errorf("a declaration nests at most %d deep", maxDepth)
 	}
 	d := new(Declaration)
@@ -118,15 +117,6 @@ func parseDeclaration(payload []byte, sender msg.DID) (*Declaration, error) {
 	slices.Sort(d.Groups)
 	d.Groups = slices.Compact(d.Groups)
 	return d, nil
-}
-
-// depthOf returns how deeply JSON nests, up to its first fault.
-func depthOf(raw []byte) (deepest int) {
-	for dec := jsontext.NewDecoder(bytes.NewBuffer(raw)); ; deepest = max(deepest, dec.StackDepth()) {
-		if _, err := dec.ReadToken(); err != nil {
-			return deepest
-		}
-	}
 }
 
 func (d *Declaration) capability(id string) *Capability {

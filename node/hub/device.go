@@ -44,8 +44,9 @@ type device struct {
 	relaying   int
 }
 
-func newDevice(did msg.DID) *device {
+func (h *Hub) newDevice(did msg.DID) *device {
 	d := &device{did: did, pace: rate.NewLimiter(waitingRate, waitingBurst), allowed: rate.NewLimiter(deviceRate, deviceBurst)}
+	d.box.total = &h.held
 	d.ctx, d.forget = context.WithCancel(context.Background())
 	return d
 }
@@ -53,6 +54,9 @@ func newDevice(did msg.DID) *device {
 func (d *device) declared() *Declaration { return cmp.Or(d.approved, d.wanted) }
 func (d *device) name() string           { return d.declared().Agent.Name }
 func (d *device) online() bool           { return time.Now().Before(d.until) }
+
+// isDenied reports whether it may not ask again yet.
+func (d *device) isDenied() bool { return !d.denied.IsZero() && time.Since(d.denied) < deniedFor }
 
 func (d *device) standing(replyTo string) Standing {
 	s := Standing{ReplyTo: replyTo, Status: Pending, Name: d.name()}
@@ -104,6 +108,25 @@ func (h *Hub) saveMarks() error {
 	return h.config.Store.UpdateLazily(func(tx *store.Tx) error { return tx.Save(marksKey, marks) })
 }
 
+// A denial is the operator's no.
+type denial struct {
+	Wanted *Declaration `json:"wanted"`
+	At     int64        `json:"at"` // seconds of uptime
+}
+
+// Tools returns the names of the tools of the approved devices in a store, whether or not a hub runs on it.
+func Tools(st *store.Store) (names []string, _ error) {
+	for approved, err := range store.All[Declaration](st, devicePrefix) {
+		if err != nil {
+			return nil, fmt.Errorf("load the devices: %w", err)
+		}
+		for _, c := range approved.Capabilities {
+			names = append(names, c.Tool)
+		}
+	}
+	return names, nil
+}
+
 func (h *Hub) load() error {
 	marks, _, err := store.Load[map[string]mark](h.config.Store, marksKey)
 	if err != nil {
@@ -113,21 +136,32 @@ func (h *Hub) load() error {
 		if err != nil {
 			return fmt.Errorf("load the devices: %w", err)
 		}
-		d := newDevice(approved.Agent.DID)
+		d := h.newDevice(approved.Agent.DID)
 		d.approved, h.devices[d.did] = approved, d
 		// Tasks that were queued for it must not fail for want of its next heartbeat.
 		if mark, found := marks[string(d.did)]; found {
 			d.seen, d.beat = time.UnixMilli(mark.Seen), mark.Beat
-			d.until = time.Now().Add(min(Timeout, Timeout-time.Since(d.seen)))
+			d.until = time.Now().Add(min(onlineFor, onlineFor-time.Since(d.seen)))
 		}
+	}
+	waiting := func(wanted *Declaration) *device {
+		did := wanted.Agent.DID
+		if h.devices[did] == nil {
+			h.devices[did] = h.newDevice(did)
+		}
+		h.devices[did].wanted = wanted
+		return h.devices[did]
+	}
+	for no, err := range store.All[denial](h.config.Store, deniedPrefix) {
+		if err != nil {
+			return fmt.Errorf("load the devices: %w", err)
+		}
+		waiting(no.Wanted).denied = time.Now().Add(time.Duration(no.At)*time.Second - h.config.Store.Uptime())
 	}
 	questions, err := h.config.Approvals.List()
 	for _, question := range questions {
 		if wanted := new(Declaration); question.Kind == ApprovalKind && protocol.Decode(question.Detail, wanted) == nil {
-			if h.devices[wanted.Agent.DID] == nil {
-				h.devices[wanted.Agent.DID] = newDevice(wanted.Agent.DID)
-			}
-			h.devices[wanted.Agent.DID].wanted = wanted
+			waiting(wanted)
 		}
 	}
 	return err

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"cmp"
-	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -59,7 +58,7 @@ func (h *Hub) Asker(authorization, method, target string) (Asker, error) {
 		a.agent, err = h.query(m, method, target)
 	}
 	if err != nil {
-		h.refuse(raw, m, err)
+		h.refuse(msg.IDOf(raw), m, err)
 	}
 	return a, err
 }
@@ -91,23 +90,17 @@ func (h *Hub) query(m *msg.Message, method, target string) (*access.Agent, error
 }
 
 // Discover returns the online entries that match the filters, by name.
-func (h *Hub) Discover(ctx context.Context, a Asker, filters url.Values) ([]Entry, error) {
+func (h *Hub) Discover(a Asker, filters url.Values) ([]Entry, error) {
 	return h.list(a, filters, func(e Entry) bool { return e.Online })
 }
 
-// Agents is Discover with the offline entries too, and with no filters unless some are given.
-func (h *Hub) Agents(ctx context.Context, a Asker, filters ...url.Values) ([]Entry, error) {
-	all := url.Values{}
-	for _, some := range filters {
-		for name, values := range some {
-			all[name] = append(all[name], values...)
-		}
-	}
-	return h.list(a, all, func(Entry) bool { return true })
+// Agents is Discover with the offline entries too.
+func (h *Hub) Agents(a Asker, filters url.Values) ([]Entry, error) {
+	return h.list(a, filters, func(Entry) bool { return true })
 }
 
 // Agent returns one entry, given any spelling of its DID.
-func (h *Hub) Agent(ctx context.Context, a Asker, did msg.DID) (Entry, error) {
+func (h *Hub) Agent(a Asker, did msg.DID) (Entry, error) {
 	did, err := msg.ParseDID(string(did))
 	if err != nil {
 		return Entry{}, err
@@ -126,7 +119,7 @@ type Found struct {
 }
 
 // discover handles the envelope of that type.
-func (h *Hub) discover(ctx context.Context, s *stay, d *device, approved *Declaration, m *msg.Message, link Link) (any, error) {
+func (h *Hub) discover(s *stay, d *device, approved *Declaration, m *msg.Message, link Link) (any, error) {
 	var asked map[string]any
 	agent, err := h.agentOf(approved)
 	if err := cmp.Or(err, m.Decode(&asked), h.note(s, d, m, link)); err != nil {
@@ -138,7 +131,7 @@ func (h *Hub) discover(ctx context.Context, s *stay, d *device, approved *Declar
 			return nil, protocol.Malformed.Errorf("the filter %.60q must be a string, a number or a boolean", name)
 		}
 	}
-	found, err := h.Discover(ctx, Asker{Endpoint{Protocol: protocolOf(link)}, agent}, filters)
+	found, err := h.Discover(Asker{Endpoint{Protocol: protocolOf(link)}, agent}, filters)
 	if raw, _ := json.Marshal(found); len(raw) > msg.MaxSize-1024 {
 		return nil, protocol.TooLarge.Errorf("the %d entries do not fit an envelope", len(found)).WithHint("add filters, or use limit and offset")
 	}

@@ -91,7 +91,7 @@ func (h *Hub) answer(s *stay, d *device, m *msg.Message, link Link) (any, error)
 	}
 	h.mu.Unlock()
 	if replayed {
-		return nil, protocol.Conflict.Errorf("the %s %q is a replay: this very envelope has come before", m.Type, m.ID)
+		return nil, protocol.Replay.Errorf("the %s %q is a replay: this very envelope has come before", m.Type, m.ID)
 	} else if x != nil { // or else nothing shows that it is new
 		h.heard(s, d, link)
 	}

@@ -275,7 +275,7 @@ func (d *device) bearer(target string) string {
 func (d *device) finds(query string) []string {
 	target := "/discover?" + query
 	asker := must(d.h.Hub().Asker(d.bearer(target), "GET", target))
-	return toolsOf(must(d.h.Hub().Discover(d.h.t.Context(), asker, must(url.ParseQuery(query)))))
+	return toolsOf(must(d.h.Hub().Discover(asker, must(url.ParseQuery(query)))))
 }
 
 func toolsOf(entries []hub.Entry) (names []string) {

@@ -29,6 +29,7 @@ import (
 const (
 	devicePrefix = "/hub/device/" // DID: the Declaration that holds
 	signedPrefix = "/hub/signed/" // DID: its register, which shows other nodes that it is here
+	deniedPrefix = "/hub/denied/" // DID: denial
 	marksKey     = "/hub/marks"   // mark by DID
 	owedPrefix   = "/hub/owed/"   // requestKey: owed
 	donePrefix   = "/hub/done/"   // requestKey: the ending of a task or a message
@@ -64,6 +65,7 @@ type Hub struct {
 	done          store.Recent
 	newcomers     *rate.Limiter
 	turns         work.Turns
+	held          atomic.Int64 // bytes in the devices' mailboxes
 
 	editing sync.Mutex // held, before mu, while a device is added, changed, removed or shelved
 
@@ -115,9 +117,8 @@ func (h *Hub) Enter(parts Parts) (leave func() error, _ error) {
 	}
 	h.editing.Lock()
 	defer h.editing.Unlock()
-	taken := s.othersTools()
 	for _, d := range h.all() {
-		h.shelve(s, d, taken)
+		h.shelve(s, d)
 	}
 	s.Mail.Attach(branch{h})
 	if err := h.resume(s); err != nil {
@@ -144,7 +145,11 @@ func errAway() error {
 // sweep is the one timer of all devices that are online.
 func (h *Hub) sweep(s *stay) {
 	for saved := time.Now(); work.Pause(s.ctx, sweepEvery); {
-		h.reshelve(s, h.all()...)
+		all := h.all()
+		for _, d := range all {
+			d.box.withdraw("")
+		}
+		h.reshelve(s, all...)
 		if time.Since(saved) >= saveEvery {
 			saved = time.Now()
 			if err := h.saveMarks(); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/url"
 	"testing"
-	"time"
 
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/access"
@@ -40,16 +39,14 @@ func TestDeviceFromRegistrationToRemoval(t *testing.T) {
 		return err
 	}
 	await := func(typ string) *msg.Message {
-		for {
-			select {
-			case raw := <-l.sent:
-				if m, _ := msg.Open(raw); m.Type == typ {
-					return m
-				}
-			case <-time.After(10 * time.Second):
-				t.Fatalf("no %s came; the last answer was %s", typ, answer)
+		var m *msg.Message
+		networktest.Eventually(t, "a "+typ+" has come", func() bool {
+			if len(l.sent) > 0 {
+				m, _ = msg.Open(<-l.sent)
 			}
-		}
+			return m != nil && m.Type == typ
+		})
+		return m
 	}
 	d := hub.Declaration{Agent: hub.Identity{DID: h.DID(), Name: "thermo"}, Endpoint: hub.Endpoint{Protocol: "mqtt"},
 		Capabilities: []hub.Capability{{ID: "read", Type: "room_heat", InputSchema: []byte(`{"unit":"string"}`)}}}
@@ -63,7 +60,7 @@ func TestDeviceFromRegistrationToRemoval(t *testing.T) {
 	is(err, nil)
 	_, err = n.Agents().Add("thermo", nil)
 	is(err, protocol.Conflict)
-	if found, err := h.Discover(t.Context(), hub.Asker{}, url.Values{}); len(found) != 0 || err != nil {
+	if found, err := h.Discover(hub.Asker{}, url.Values{}); len(found) != 0 || err != nil {
 		t.Errorf("a stranger sees %v, %v", found, err)
 	}
 
@@ -71,7 +68,7 @@ func TestDeviceFromRegistrationToRemoval(t *testing.T) {
 	is(err, nil)
 	is(send(msg.TypeTaskRequest, read), nil)
 	_, err = h.Receive(t.Context(), last, l)
-	is(err, protocol.Conflict)
+	is(err, protocol.Replay)
 	is(send(msg.TypeTaskResult, msg.TaskResult{ReplyTo: await(msg.TypeTaskRequest).ID, Result: []byte(`"29"`)}), nil)
 	var result msg.TaskResult
 	if await(msg.TypeTaskResult).Decode(&result); string(result.Result) != `"29"` || result.Receipt == nil {

@@ -2,20 +2,14 @@ package hub
 
 import "time"
 
-// Timeout is how long a device is online after its last envelope.
-const Timeout = 120 * time.Second
+// MaxWaiting is how many devices can wait for approval.
+const MaxWaiting = 512
 
-// MaxPollWait is the longest that Poll waits.
-const MaxPollWait = 25 * time.Second
-
-// How many devices can be approved, and how many can wait for that.
-const (
-	MaxDevices = 1000
-	MaxWaiting = 512
-)
+var maxHeldInAll int64 = 32 << 20 // bytes that wait for polls
 
 // docs/hub.md states these.
 const (
+	maxDevices      = 1000 // that are approved
 	maxDeclaration  = 16 << 10
 	maxDepth        = 32 // of a declaration, so that it can still be read inside a list or an answer
 	maxCapabilities = 32
@@ -31,6 +25,8 @@ const (
 	maxRelaying, maxRelayingInAll = 32, 1024
 	maxHeld, maxHeldBytes         = 64, 1 << 20
 
+	onlineFor   = 120 * time.Second // after a device's last envelope
+	maxPollWait = 25 * time.Second
 	closedGrace = 5 * time.Second // for which a device whose socket has closed is still online
 	deniedFor   = time.Hour
 	retryFor    = 24 * time.Hour // by either side

@@ -138,7 +138,7 @@ func (h *Hub) heard(s *stay, d *device, link Link) {
 	h.mu.Lock()
 	back := !d.online()
 	d.seen = time.Now()
-	d.until, h.unsaved = d.seen.Add(Timeout), h.unsaved || d.approved != nil
+	d.until, h.unsaved = d.seen.Add(onlineFor), h.unsaved || d.approved != nil
 	switch used := protocolOf(link); {
 	case used != d.declared().Endpoint.Protocol || d.ctx.Err() != nil:
 	case used == overMQTT:

@@ -22,17 +22,17 @@ func (h *Hub) Receive(ctx context.Context, raw []byte, link Link) (answer []byte
 		answer, err = h.receive(ctx, m, link)
 	}
 	if err != nil {
-		return h.refuse(raw, m, err), err
+		return h.refuse(msg.IDOf(raw), m, err), err
 	}
 	return answer, nil
 }
 
-// Refuse logs what a transport itself refuses, and returns the error envelope for it.
-func (h *Hub) Refuse(raw []byte, cause error) []byte { return h.refuse(raw, nil, cause) }
+// Refuse logs what a transport itself refuses, and returns the error envelope for its msg_id.
+func (h *Hub) Refuse(id string, cause error) []byte { return h.refuse(id, nil, cause) }
 
 // refuse is given m if its signature was good.
-func (h *Hub) refuse(raw []byte, m *msg.Message, cause error) []byte {
-	to, id := msg.Anyone, msg.IDOf(raw)
+func (h *Hub) refuse(id string, m *msg.Message, cause error) []byte {
+	to := msg.Anyone
 	if m != nil {
 		to = m.Sender.Address()
 	}
@@ -64,8 +64,10 @@ func (h *Hub) open(raw []byte) (*msg.Message, error) {
 	switch mine := m.Recipient == h.DID().Address(); {
 	case m.Sender == h.DID():
 		return m, protocol.Mismatch.Errorf("the envelope is the hub's own")
-	case m.Recipient == msg.Anyone,
-		!mine && msg.IsReserved(m.Type) && m.Type != msg.TypeTaskRequest && m.Type != msg.TypeTaskCancel && m.Type != msg.TypeAck:
+	case !mine && m.Type == msg.TypeTaskRequest: // any hub that has approved the device would run it
+		return m, protocol.Mismatch.Errorf("the %s is for %s, and this hub is %s", m.Type, m.Recipient, h.DID()).
+			WithHint("address it to the hub, and name a device or a node in payload.provider")
+	case m.Recipient == msg.Anyone, !mine && msg.IsReserved(m.Type) && m.Type != msg.TypeAck:
 		return m, protocol.Mismatch.Errorf("the %s is for %s, and this hub is %s", m.Type, m.Recipient, h.DID())
 	}
 	return m, m.Fresh(time.Now())
@@ -105,7 +107,7 @@ func (h *Hub) handle(ctx context.Context, s *stay, m *msg.Message, link Link) (_
 	case m.Type == msg.TypeHeartbeat:
 		payload, err = h.heartbeat(s, d, m, link)
 	case m.Type == msg.TypeDiscover:
-		payload, err = h.discover(ctx, s, d, approved, m, link)
+		payload, err = h.discover(s, d, approved, m, link)
 	case m.Type == msg.TypeTaskCancel:
 		payload, err = h.cancel(ctx, s, d, m, link)
 	case isAnswer(m.Type):
@@ -124,7 +126,7 @@ func (h *Hub) admit(m *msg.Message, link Link) (*device, *Declaration, error) {
 	defer h.mu.Unlock()
 	d := h.devices[m.Sender]
 	switch {
-	case d == nil || d.approved == nil && !d.denied.IsZero() && time.Since(d.denied) >= deniedFor:
+	case d == nil || d.approved == nil && !d.denied.IsZero() && !d.isDenied():
 		return nil, nil, protocol.Unauthorized.Errorf("%s is not registered with this hub", m.Sender).WithHint("send a register")
 	case d.approved == nil && !d.denied.IsZero():
 		return nil, nil, errDenied()
@@ -162,7 +164,7 @@ func (h *Hub) heartbeat(s *stay, d *device, m *msg.Message, link Link) (any, err
 	d.beat = max(d.beat, m.CreatedAt)
 	h.mu.Unlock()
 	if !later {
-		return nil, protocol.Conflict.Errorf("the heartbeat %q is a replay, or is dated no later than the last", m.ID).
+		return nil, protocol.Replay.Errorf("the heartbeat %q is a replay, or is dated no later than the last", m.ID).
 			WithHint("if the clock was set back, register again")
 	}
 	h.heard(s, d, link)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/souk/souk/node/access"
+	"github.com/souk/souk/node/mail"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/msg"
@@ -70,9 +71,9 @@ func (h *Hub) enrol(s *stay, m *msg.Message, declared *Declaration) (*device, er
 	d, before := h.find(m.Sender)
 	var evicted *device
 	if d == nil {
-		d, evicted = newDevice(m.Sender), h.longestSilent()
+		d, evicted = h.newDevice(m.Sender), h.longestSilent()
 	}
-	denied := !d.denied.IsZero() && time.Since(d.denied) < deniedFor
+	denied := d.isDenied()
 	var approved *Declaration
 	var added []string
 	switch wanted := declared.Agent.Name; {
@@ -100,8 +101,10 @@ func (h *Hub) enrol(s *stay, m *msg.Message, declared *Declaration) (*device, er
 			tx.Put(devicePrefix+string(d.did), approved.encode())
 		}
 		if evicted != nil {
-			h.config.Approvals.Withdraw(tx, ApprovalKind, string(evicted.did))
-			tx.Delete(signedPrefix + string(evicted.did))
+			h.erase(tx, evicted)
+		}
+		if !denied && !d.denied.IsZero() {
+			tx.Delete(deniedPrefix + string(d.did))
 		}
 		if before == nil {
 			tx.Put(signedPrefix+string(d.did), m.Bytes())
@@ -141,13 +144,13 @@ func (h *Hub) enrol(s *stay, m *msg.Message, declared *Declaration) (*device, er
 func errDenied() error { return protocol.Forbidden.Errorf("the hub's operator has denied this device") }
 
 // longestSilent returns the device that must give way to a new one, if the queue is full.
-// So a flood costs a real device its place only until it registers again.
+// So a flood costs a real device its place only until it registers again, and lifts no denial.
 func (h *Hub) longestSilent() (oldest *device) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	waiting := 0
 	for _, d := range h.devices {
-		if d.approved == nil {
+		if d.approved == nil && !d.isDenied() {
 			if waiting++; oldest == nil || d.seen.Before(oldest.seen) {
 				oldest = d
 			}
@@ -174,24 +177,28 @@ func (h *Hub) checkName(d *Declaration) error {
 // checkRoom is asked only when the operator approves, so that no refusal tells a stranger of a share.
 func (h *Hub) checkRoom(s *stay, wanted, before *Declaration) error {
 	name, devices := tool.Fold(wanted.Agent.Name), 0
-	for taken := range s.othersTools() {
-		if before == nil && (taken == name || strings.HasPrefix(taken, name+".")) {
+	tools := len(wanted.Capabilities)
+	for taken, t := range s.Shelf.All {
+		tools++
+		if rest, like := strings.CutPrefix(taken, name); before == nil && !IsDevice(t) && like && (rest == "" || rest[0] == '.') {
 			return protocol.Conflict.Errorf("the device %q would take the name of the tool %q", wanted.Agent.Name, taken).
 				WithHint("unshare that, or give the device another name")
 		}
 	}
-	tools := len(s.Shelf.Tools()) + len(wanted.Capabilities)
 	if before != nil {
 		tools -= len(before.Capabilities)
 	}
-	for _, d := range h.all() {
+	for _, d := range h.devices { // which change only under h.editing
 		if d.approved != nil && d.did != wanted.Agent.DID {
 			devices++
 		}
 	}
-	if devices >= MaxDevices || tools > ahp.MaxCapabilities {
-		return protocol.TooLarge.Errorf("a hub has at most %d devices, and %d tools in all", MaxDevices, ahp.MaxCapabilities).
+	if devices >= maxDevices || tools > ahp.MaxCapabilities {
+		return protocol.TooLarge.Errorf("a hub has at most %d devices, and %d tools in all", maxDevices, ahp.MaxCapabilities).
 			WithHint("remove a device first")
+	}
+	if len(wanted.Groups) > 0 && len(h.groups(wanted)) > mail.MaxDeviceGroups {
+		return protocol.TooLarge.Errorf("a hub's devices are in at most %d groups", mail.MaxDeviceGroups)
 	}
 	return h.checkName(wanted)
 }
@@ -228,11 +235,11 @@ func (h *Hub) decide(_ context.Context, a access.Approval, yes bool) error {
 		h.mu.Lock()
 		d.denied = time.Now()
 		h.mu.Unlock()
-		return h.config.Store.UpdateLazily(func(tx *store.Tx) error {
-			if before == nil {
+		return h.config.Store.Update(func(tx *store.Tx) error {
+			if h.config.Approvals.Withdraw(tx, ApprovalKind, a.Subject); before == nil {
 				tx.Delete(signedPrefix + a.Subject)
 			}
-			return nil
+			return tx.Save(deniedPrefix+a.Subject, denial{d.wanted, int64(h.config.Store.Uptime() / time.Second)})
 		})
 	}
 	if err := h.checkRoom(s, d.wanted, before); err != nil {
@@ -315,21 +322,25 @@ func (h *Hub) Remove(which string) (Device, error) {
 			return Device{}, err
 		}
 	}
-	if err := h.config.Store.Update(func(tx *store.Tx) error {
-		h.config.Approvals.Withdraw(tx, ApprovalKind, string(d.did))
-		tx.Delete(devicePrefix + string(d.did))
-		tx.Delete(signedPrefix + string(d.did))
-		return nil
-	}); err != nil {
+	if err := h.config.Store.Update(func(tx *store.Tx) error { h.erase(tx, d); return nil }); err != nil {
 		return Device{}, err
 	}
 	h.drop(d)
-	s.unshare(d.approved, &Declaration{}, s.othersTools())
+	s.unshare(d.approved, &Declaration{})
 	s.Mail.Retry()
 	return was, nil
 }
 
+// erase deletes what is stored of a device. drop follows the transaction.
+func (h *Hub) erase(tx *store.Tx, d *device) {
+	h.config.Approvals.Withdraw(tx, ApprovalKind, string(d.did))
+	for _, prefix := range []string{devicePrefix, signedPrefix, deniedPrefix} {
+		tx.Delete(prefix + string(d.did))
+	}
+}
+
 func (h *Hub) drop(d *device) {
+	d.box.close()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.devices, d.did)

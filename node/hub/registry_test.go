@@ -29,7 +29,7 @@ func TestBadInputIsRefusedAndLogged(t *testing.T) {
 			d.toHub(msg.TypeTaskResult, msg.Reply{ReplyTo: "x"}),
 		} {
 			d.send(m)
-			d.refused(m, protocol.Conflict)
+			d.refused(m, protocol.Replay)
 		}
 		body := msg.Body{Type: "note", Recipient: h.Hub().DID().Address(), Payload: []byte(`{}`)}
 		for age, life := range map[time.Duration]int64{6 * time.Minute: 0, -6 * time.Minute: 0, time.Minute: 30} {
@@ -55,7 +55,7 @@ func TestNothingIsListedOrRoutedBeforeApproval(t *testing.T) {
 		_, err = h.Hub().Poll(t.Context(), d.toHub(msg.TypePoll, struct{}{}).Bytes())
 		h.is(err, protocol.Forbidden)
 		h.equal(append(h.working(), old.finds("")...))
-		h.is(payloadOf[msg.Refusal](old.send(must(old.Compose(msg.TypeTaskRequest, d.DID().Address(), msg.TaskRequest{Capability: "on"})))).Err(), protocol.NotFound)
+		h.is(payloadOf[msg.Refusal](old.send(old.asks(d.DID(), "on"))).Err(), protocol.NotFound)
 		for _, to := range []msg.Address{d.DID().Address(), "group:home"} {
 			old.send(must(old.Compose("note", to, struct{}{})))
 			old.gets(msg.TypeError)
@@ -160,13 +160,13 @@ func TestDiscoveryFiltersWithinGrants(t *testing.T) {
 			h.equal(d.finds(query), "scanner.ocr")
 		}
 		h.equal(d.finds("type=doc-processing&dpi=600"))
-		h.equal(toolsOf(must(h.Hub().Agents(t.Context(), hub.Asker{}))), "clock")
+		h.equal(toolsOf(must(h.Hub().Agents(hub.Asker{}, nil))), "clock")
 		must(h.Hub().Grant("lamp", access.Grants{Tools: []string{"diary", "*.feed"}}))
 		h.equal(d.finds(""), "diary", "scanner.feed")
 		h.equal(toolsOf(payloadOf[hub.Found](d.say(msg.TypeDiscover, map[string]string{"name": "scanner"})).Agents), "scanner.feed")
 
 		bearer := d.bearer("/agents")
-		for i, want := range []error{protocol.Mismatch, nil, protocol.Conflict} {
+		for i, want := range []error{protocol.Mismatch, nil, protocol.Replay} {
 			_, err := h.Hub().Asker(bearer, "GET", []string{"/discover", "/agents", "/agents"}[i])
 			h.is(err, want)
 		}
@@ -189,10 +189,10 @@ func TestASilentDeviceIsUnlistedAfter120Seconds(t *testing.T) {
 		d.send(beat)
 		pass(119 * time.Second)
 		h.equal(append(asker.finds(""), h.working()...), "lamp.on", "lamp.on")
-		d.refused(beat, protocol.Conflict)
+		d.refused(beat, protocol.Replay)
 		pass(2 * time.Second)
 		h.equal(append(asker.finds(""), h.working()...))
-		if e := must(h.Hub().Agent(t.Context(), must(h.Hub().Asker(asker.bearer("/"), "GET", "/")), d.DID())); e.Online || e.LastSeen == 0 {
+		if e := must(h.Hub().Agent(must(h.Hub().Asker(asker.bearer("/"), "GET", "/")), d.DID())); e.Online || e.LastSeen == 0 {
 			t.Errorf("its entry is %+v", e)
 		}
 		if _, err := h.Call(t.Context(), node.Request{Tool: "lamp.on"}); err == nil {

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -86,6 +87,29 @@ func (b branch) Has(did msg.DID) bool {
 func (b branch) Registration(did msg.DID) (signed []byte, err error) {
 	signed, _, err = b.hub.config.Store.Get(signedPrefix + string(did))
 	return signed, err
+}
+
+func (b branch) Groups() []string { return b.hub.groups(nil) }
+
+// groups returns those of the approved devices, and of one more declaration, which may be nil.
+func (h *Hub) groups(with *Declaration) []string {
+	names := map[string]bool{}
+	note := func(d *Declaration) {
+		for _, name := range d.Groups {
+			names[name] = true
+		}
+	}
+	if with != nil {
+		note(with)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, d := range h.devices {
+		if d.approved != nil {
+			note(d.approved)
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
 }
 
 func (b branch) InGroup(name string) (in []msg.DID) {

@@ -112,7 +112,7 @@ func (h *Hub) callOff(d *device, id string) {
 		return
 	}
 	s.work.Go(func() {
-		ctx, cancel := context.WithTimeout(s.ctx, Timeout)
+		ctx, cancel := context.WithTimeout(s.ctx, onlineFor)
 		defer cancel()
 		l := &letter{id: msg.NewID(), typ: msg.TypeTaskCancel}
 		l.sign = func() (*msg.Message, error) { return h.signWhole(d, l, 0, msg.Reply{ReplyTo: id}) }

@@ -41,19 +41,14 @@ func IsDevice(t tool.Tool) bool {
 	return false
 }
 
-// othersTools returns the folded names on the shelf that are not the hub's to touch.
-func (s *stay) othersTools() map[string]bool {
-	taken := map[string]bool{}
-	for _, shared := range s.Shelf.Tools() {
-		if !IsDevice(shared.Tool) {
-			taken[tool.Fold(shared.Name)] = true
-		}
-	}
-	return taken
+// isOthers reports whether a name is on the shelf, and is not the hub's to touch.
+func (s *stay) isOthers(name string) bool {
+	shared, found := s.Shelf.Shared(name, s.Network.Self())
+	return found && !IsDevice(shared.Tool)
 }
 
 // shelve shares a device's tools, as working or not. h.editing must be held.
-func (h *Hub) shelve(s *stay, d *device, taken map[string]bool) {
+func (h *Hub) shelve(s *stay, d *device) {
 	if d.approved == nil {
 		return
 	}
@@ -65,7 +60,7 @@ func (h *Hub) shelve(s *stay, d *device, taken map[string]bool) {
 		if t.Handler = (handler{h, d, c.ID}); !d.listed {
 			t.Handler = absent{handler{h, d, c.ID}}
 		}
-		if taken[tool.Fold(t.Name)] {
+		if s.isOthers(t.Name) {
 			err = protocol.Conflict.Errorf("the node shares another tool of that name")
 		} else if err == nil {
 			err = s.Shelf.Share(t)
@@ -88,26 +83,24 @@ func (h *Hub) reshelve(s *stay, devices ...*device) {
 	}
 	h.editing.Lock()
 	defer h.editing.Unlock()
-	taken := s.othersTools()
 	for _, d := range slices.DeleteFunc(devices, settled) {
-		h.shelve(s, d, taken)
+		h.shelve(s, d)
 	}
 }
 
 // replace brings the shelf and the mail into line with a new declaration. h.editing must be held.
 func (h *Hub) replace(s *stay, d *device, before *Declaration) {
-	taken := s.othersTools()
-	s.unshare(before, d.approved, taken)
-	h.shelve(s, d, taken)
+	s.unshare(before, d.approved)
+	h.shelve(s, d)
 	s.Mail.Retry()
 }
 
-func (s *stay) unshare(before, now *Declaration, taken map[string]bool) {
+func (s *stay) unshare(before, now *Declaration) {
 	if before == nil {
 		return
 	}
 	for _, c := range before.Capabilities {
-		if now.capability(c.ID) == nil && !taken[tool.Fold(c.Tool)] {
+		if now.capability(c.ID) == nil && !s.isOthers(c.Tool) {
 			s.Shelf.Unshare(c.Tool) // fails only if it is not there
 		}
 	}

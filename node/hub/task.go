@@ -156,11 +156,9 @@ func (h *Hub) requestOf(s *stay, m *msg.Message) (r task.Request, _ error) {
 	if len(asked.Params) > 0 {
 		r.Params = asked.Params
 	}
-	to, isDID := m.Recipient.DID()
+	to := cmp.Or(asked.Provider, h.DID())
 	key, isKey := to.Key()
 	switch other, approved := h.find(to); {
-	case !isDID:
-		return r, protocol.Mismatch.Errorf("a task is for one DID, not for %s", m.Recipient)
 	case to == h.DID():
 	case approved != nil:
 		r.Tool, r.Provider = approved.Agent.Name+"."+asked.Capability, s.Network.Self()

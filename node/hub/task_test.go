@@ -18,7 +18,7 @@ import (
 )
 
 func (d *device) asks(to msg.DID, capability string) *msg.Message {
-	return must(d.Compose(msg.TypeTaskRequest, to.Address(), msg.TaskRequest{Capability: capability}))
+	return d.toHub(msg.TypeTaskRequest, msg.TaskRequest{Capability: capability, Provider: to})
 }
 
 // runs returns the result or the refusal of a task.
@@ -182,7 +182,7 @@ func TestResultsOutlastRestartsAndMoves(t *testing.T) {
 			d.send(asked)
 			first := d.gets(msg.TypeTaskResult)
 			upset()
-			d.refused(asked, protocol.Conflict)
+			d.refused(asked, protocol.Replay)
 			d.send(d.retry(asked))
 			again := d.gets(msg.TypeTaskResult)
 			if result := payloadOf[msg.TaskResult](again); again.ID != first.ID || len(result.Result) != len(large)+2 {

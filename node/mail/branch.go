@@ -18,6 +18,8 @@ type Branch interface {
 	Has(did msg.DID) bool
 	// Registration returns the envelope with which such a device registered.
 	Registration(did msg.DID) ([]byte, error)
+	// Groups returns the folded names of those that approved devices are in, in order.
+	Groups() []string
 	// InGroup returns the approved devices that are in a group, whose name is folded.
 	InGroup(name string) []msg.DID
 	// Deliver returns nil once the device has acknowledged, and Unreachable at once if it has no link.
@@ -37,7 +39,8 @@ func (o *Office) Attach(b Branch) {
 // Retry says that a device has come back, or that the devices or their groups have changed. It does not block.
 func (o *Office) Retry() { o.changed.Ring() }
 
-// announce tells the network whether the node is a hub, and has those who have mail for its devices try again.
+// announce tells the network whether the node is a hub, and its devices' groups, and has
+// those who have mail for its devices try again.
 func (o *Office) announce() (done bool) {
 	err := o.publish(o.ctx, func(groups []string) ([]string, error) { return groups, nil })
 	o.wake(o.self)

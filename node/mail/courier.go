@@ -205,7 +205,7 @@ func (o *Office) deliver(ctx context.Context, e *entry) (devices []*entry, _ err
 func isFinal(p *protocol.Problem, to msg.Address) bool {
 	switch p.Kind() {
 	case protocol.Forbidden, protocol.Unauthorized, protocol.Malformed, protocol.WrongType, protocol.BadSignature,
-		protocol.TooLarge, protocol.Mismatch, protocol.Conflict, protocol.InvalidParams:
+		protocol.TooLarge, protocol.Mismatch, protocol.Conflict, protocol.Replay, protocol.InvalidParams:
 		return true
 	}
 	_, isGroup := to.Group()

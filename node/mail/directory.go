@@ -22,9 +22,16 @@ type mailbox struct {
 	Seq     int64        `json:"seq"`
 	Groups  []string     `json:"groups"` // folded, in order
 	Hub     bool         `json:"hub,omitzero"`
+	// DeviceGroups are those that its devices are in. A hub can make up devices, and so read what
+	// they get: like any joiner, it must first say so to all.
+	DeviceGroups []string `json:"device_groups,omitempty"`
 }
 
-const maxMailbox = 16 << 10
+const maxMailbox = 32 << 10
+
+func (b *mailbox) saysSame(other *mailbox) bool {
+	return b.Hub == other.Hub && slices.Equal(b.Groups, other.Groups) && slices.Equal(b.DeviceGroups, other.DeviceGroups)
+}
 
 func (*mailbox) Format() protocol.Format {
 	return protocol.Format{Type: "souk-mailbox", MaxSize: maxMailbox}
@@ -33,12 +40,14 @@ func (*mailbox) Format() protocol.Format {
 func (b *mailbox) Author() protocol.Key { return b.Node }
 
 func (b *mailbox) Check() error {
-	if b.Seq < 1 || b.Seq > protocol.MaxInteger || len(b.Groups) > maxGroups {
+	if b.Seq < 1 || b.Seq > protocol.MaxInteger || len(b.Groups) > maxGroups || len(b.DeviceGroups) > MaxDeviceGroups {
 		return errors.New("seq is out of range, or there are too many groups")
 	}
-	for i, name := range b.Groups {
-		if folded, err := foldGroup(name); err != nil || folded != name || i > 0 && b.Groups[i-1] >= name {
-			return errors.New("groups must be folded names, in order")
+	for _, groups := range [][]string{b.Groups, b.DeviceGroups} {
+		for i, name := range groups {
+			if folded, err := foldGroup(name); err != nil || folded != name || i > 0 && groups[i-1] >= name {
+				return errors.New("groups must be folded names, in order")
+			}
 		}
 	}
 	return nil
@@ -92,7 +101,7 @@ func (o *Office) openDirectory() (err error) {
 			}
 		}),
 		Removed: apply(func(b *mailbox) {
-			if held := d.boxes[b.Node]; held != nil && held.Seq == b.Seq && held.Hub == b.Hub && slices.Equal(held.Groups, b.Groups) {
+			if held := d.boxes[b.Node]; held != nil && held.Seq == b.Seq && held.saysSame(b) {
 				delete(d.boxes, b.Node)
 			}
 		}),
@@ -125,8 +134,11 @@ func (o *Office) publish(ctx context.Context, edit func([]string) ([]string, err
 		held = new(mailbox)
 	}
 	groups, err := edit(slices.Clone(held.Groups))
-	b := &mailbox{Node: o.self, Network: o.config.Network.ID(), Groups: groups, Hub: o.branch.Load() != nil}
-	if err != nil || b.Hub == held.Hub && slices.Equal(groups, held.Groups) {
+	b := &mailbox{Node: o.self, Network: o.config.Network.ID(), Groups: groups}
+	if branch := o.branch.Load(); branch != nil {
+		b.Hub, b.DeviceGroups = true, (*branch).Groups()
+	}
+	if err != nil || b.saysSame(held) {
 		return err
 	}
 	err = o.config.Store.Update(func(tx *store.Tx) (err error) {
@@ -191,29 +203,41 @@ func (o *Office) known() []*mailbox {
 	return boxes
 }
 
-// A Group is a name that nodes have joined.
+// A Group is a name that nodes or devices have joined.
 type Group struct {
 	Name   string         `json:"name"`
 	Joined bool           `json:"joined"` // by this node
 	Nodes  []protocol.Key `json:"nodes"`  // the others, which this node's messages go to
+	Hubs   []protocol.Key `json:"hubs"`   // whose devices they go to, this node too if it is one
 }
 
-// Groups returns those that the node, its members or its trusted keys have joined, in order of name.
+// Groups returns those that the node, its members, its trusted keys or their devices are in, in order of name.
 func (o *Office) Groups() []Group {
-	nodes := map[string][]protocol.Key{}
+	boxes, named := o.known(), map[string]Group{}
 	if own := o.directory.of(o.self); own != nil {
-		for _, name := range own.Groups {
-			nodes[name] = nil
-		}
+		boxes = append(boxes, own)
 	}
-	for _, b := range o.known() {
+	for _, b := range boxes {
 		for _, name := range b.Groups {
-			nodes[name] = append(nodes[name], b.Node)
+			g := named[name]
+			if b.Node == o.self {
+				g.Joined = true
+			} else {
+				g.Nodes = append(g.Nodes, b.Node)
+			}
+			named[name] = g
+		}
+		for _, name := range b.DeviceGroups {
+			g := named[name]
+			g.Hubs = append(g.Hubs, b.Node)
+			named[name] = g
 		}
 	}
 	var groups []Group
-	for _, name := range slices.Sorted(maps.Keys(nodes)) {
-		groups = append(groups, Group{name, o.hasJoined(name), nodes[name]})
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		g := named[name]
+		g.Name = name
+		groups = append(groups, g)
 	}
 	return groups
 }

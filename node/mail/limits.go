@@ -11,6 +11,9 @@ import (
 // Keep is how long a message is retried, and its id remembered, in the store's uptime.
 const Keep = 7 * 24 * time.Hour
 
+// MaxDeviceGroups is how many groups the devices of one hub can be in.
+const MaxDeviceGroups = 128
+
 const (
 	maxGroups = 64 // that one node joins
 	maxDepth  = 64 // of an envelope, so that it can still be read inside a list or an answer

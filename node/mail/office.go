@@ -3,13 +3,10 @@
 package mail
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 	"sync"
 	"sync/atomic"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/network"
@@ -123,12 +120,8 @@ func checkPlain(m *msg.Message) error {
 		return protocol.WrongType.Errorf("the type %q is reserved for tasks and hubs, and cannot be sent as a message", m.Type)
 	} else if m.Recipient == msg.Anyone {
 		return protocol.Mismatch.Errorf("a message is for a DID or a group, not for *")
+	} else if msg.Depth(m.Bytes()) > maxDepth {
+		return protocol.TooLarge.Errorf("a message nests at most %d deep", maxDepth)
 	}
-	for dec := jsontext.NewDecoder(bytes.NewBuffer(m.Bytes())); ; {
-		if _, err := dec.ReadToken(); err != nil {
-			return nil
-		} else if dec.StackDepth() > maxDepth {
-			return protocol.TooLarge.Errorf("a message nests at most %d deep", maxDepth)
-		}
-	}
+	return nil
 }

@@ -31,7 +31,7 @@ func (o *Office) targets(m *msg.Message) (all []target) {
 		if slices.Contains(b.Groups, name) {
 			all = append(all, target{did: msg.DIDOf(b.Node)})
 		}
-		if b.Hub {
+		if slices.Contains(b.DeviceGroups, name) {
 			all = append(all, target{did: msg.DIDOf(b.Node), devices: true})
 		}
 	}

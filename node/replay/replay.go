@@ -26,8 +26,8 @@ func Open(st *store.Store, prefix string, retries time.Duration) *Memory {
 }
 
 // Admit notes a message, in the transaction that handles it, and reports whether it is new.
-// If not, it is its sender's retry, which gets the same answer again. It refuses as a Conflict
-// an envelope that has come before, and another message under an id that is taken.
+// If not, it is its sender's retry, which gets the same answer again. It refuses as a Replay
+// an envelope that has come before, and as a Conflict another message under an id that is taken.
 func (r *Memory) Admit(tx *store.Tx, m *msg.Message) (first bool, _ error) {
 	key := protocol.Derive("message id", string(m.Sender), m.ID).String()
 	content := protocol.Derive("message content", m.Type, string(m.Recipient), string(m.Payload))
@@ -44,7 +44,7 @@ func (r *Memory) Admit(tx *store.Tx, m *msg.Message) (first bool, _ error) {
 	stamp := binary.BigEndian.AppendUint64(nil, uint64(m.CreatedAt))
 	for earlier := range slices.Chunk(times, len(stamp)) {
 		if bytes.Equal(earlier, stamp) {
-			return false, protocol.Conflict.Errorf("the message %q is a replay: this very envelope has come before", m.ID).
+			return false, protocol.Replay.Errorf("the message %q is a replay: this very envelope has come before", m.ID).
 				WithHint("sign a retry afresh, with the same msg_id and a new created_at")
 		}
 	}

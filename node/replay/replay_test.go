@@ -38,7 +38,7 @@ func TestAMessageIsNewOnceAcrossRestarts(t *testing.T) {
 	}{
 		{"the first", original, true, nil},
 		{"a retry", sign(t, ann, `{ "a": 1.0 }`), false, nil},
-		{"a replay", original, false, protocol.Conflict},
+		{"a replay", original, false, protocol.Replay},
 		{"another message under its id", sign(t, ann, `{"a":2}`), false, protocol.Conflict},
 		{"another sender's with that id", sign(t, bob, `{"a":2}`), true, nil},
 	} {

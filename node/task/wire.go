@@ -328,7 +328,7 @@ func (b *Board) read(w *wire, f *frame) (v *visit, released string, _ error) {
 		if err != nil {
 			return nil, "", err
 		} else if again, _ := b.host.seen.ContainsOrAdd(protocol.HashOf(raw), true); again {
-			return nil, "", protocol.Conflict.Errorf("the message is a replay: a retry is signed afresh")
+			return nil, "", protocol.Replay.Errorf("the message is a replay: a retry is signed afresh")
 		}
 		var reply msg.Reply
 		switch err = m.Decode(&reply); {

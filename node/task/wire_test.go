@@ -154,7 +154,7 @@ func TestBadRequestsAreRefusedWithACauseAndLogged(t *testing.T) {
 		raw  []byte
 		kind protocol.Kind
 	}{
-		{once, protocol.Conflict},
+		{once, protocol.Replay},
 		{bytes.Replace(s.sign(s.signer, s.request("forged", 0, nil)), []byte(`"echo"`), []byte(`"evil"`), 1), protocol.BadSignature},
 		{s.sign(other, s.request("anothers", 0, nil)), protocol.Forbidden},
 		{edited("astray", func(b *msg.Body) { b.Recipient = other.DID().Address() }), protocol.Mismatch},

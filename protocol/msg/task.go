@@ -23,6 +23,7 @@ const (
 // A TaskRequest asks for a tool, or a device's capability, to be run.
 type TaskRequest struct {
 	Capability  string         `json:"capability"`
+	Provider    DID            `json:"provider,omitempty"` // to a hub: the device or node that is to run it
 	Params      jsontext.Value `json:"params,omitzero"`
 	Text        *string        `json:"task_desc,omitzero"`   // the body, if it is text
 	Data        []byte         `json:"data_base64,omitzero"` // or else

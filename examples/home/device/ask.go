@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -11,14 +12,15 @@ import (
 	"github.com/souk/souk/protocol/msg"
 )
 
-// Ask sends an envelope, such as a message, until the hub has answered or refused it.
+// Ask sends an envelope, such as a message, until the hub has answered or refused it. With no address it is for the hub.
 func (d *Device) Ask(ctx context.Context, typ string, to msg.Address, payload any) (*msg.Message, error) {
 	return d.ask(ctx, nil, typ, to, payload)
 }
 
 // Task has the hub, another device or a node run a task, and waits for its result.
 func (d *Device) Task(ctx context.Context, to msg.DID, request msg.TaskRequest) (*msg.TaskResult, error) {
-	answer, err := d.Ask(ctx, msg.TypeTaskRequest, to.Address(), request)
+	request.Provider = to
+	answer, err := d.Ask(ctx, msg.TypeTaskRequest, "", request)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +70,7 @@ func (d *Device) ask(ctx context.Context, only *session, typ string, to msg.Addr
 			case msg.TypeError, msg.TypeTaskReject:
 				var refusal msg.Refusal
 				m.Decode(&refusal)
-				passing := []protocol.Kind{protocol.Limit, protocol.Unreachable, protocol.Unavailable, protocol.Timeout}
+				passing := []protocol.Kind{protocol.Replay, protocol.Limit, protocol.Unreachable, protocol.Unavailable, protocol.Timeout}
 				if m.Type == msg.TypeTaskReject || !accepted && !slices.Contains(passing, refusal.Err().Kind()) {
 					return nil, refusal.Err()
 				}
@@ -89,7 +91,7 @@ func (d *Device) send(s *session, id, typ string, to msg.Address, payload any) e
 	if err != nil {
 		return err
 	}
-	m, err := d.config.Signer.Sign(msg.Body{ID: id, Type: typ, Recipient: to, CreatedAt: d.now().UnixMilli(), Payload: text})
+	m, err := d.config.Signer.Sign(msg.Body{ID: id, Type: typ, Recipient: cmp.Or(to, d.Hub().Address()), CreatedAt: d.now().UnixMilli(), Payload: text})
 	if err == nil {
 		s.Send(s.ctx, m.Bytes())
 	}

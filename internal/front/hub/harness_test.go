@@ -111,17 +111,6 @@ func (h *home) refused(answer []byte, id string, kind protocol.Kind) {
 
 func (h *home) log() []byte { return must(os.ReadFile(daemon.LogPath(h.Dir()))) }
 
-func (h *home) eventually(what string, holds func() bool) {
-	h.t.Helper()
-	for !holds() {
-		select {
-		case <-time.After(5 * time.Millisecond):
-		case <-h.ctx.Done():
-			h.t.Fatalf("it never came about that %s", what)
-		}
-	}
-}
-
 func must[T any](value T, err error) T {
 	check(err)
 	return value

@@ -69,14 +69,10 @@ func Handler(h *hub.Hub) http.Handler {
 		}
 		return err
 	})
-	s.ask("GET /discover", func(r *http.Request, a hub.Asker) (any, error) { return h.Discover(r.Context(), a, r.URL.Query()) })
-	s.ask("GET /agents", func(r *http.Request, a hub.Asker) (any, error) { return h.Agents(r.Context(), a, r.URL.Query()) })
+	s.ask("GET /discover", func(r *http.Request, a hub.Asker) (any, error) { return h.Discover(a, r.URL.Query()) })
+	s.ask("GET /agents", func(r *http.Request, a hub.Asker) (any, error) { return h.Agents(a, r.URL.Query()) })
 	s.ask("GET /agents/{did}", func(r *http.Request, a hub.Asker) (any, error) {
-		did, err := msg.ParseDID(r.PathValue("did"))
-		if err != nil {
-			return nil, err
-		}
-		return h.Agent(r.Context(), a, did)
+		return h.Agent(a, msg.DID(r.PathValue("did")))
 	})
 	s.handle("/", s.requests, func(_ http.ResponseWriter, r *http.Request) error {
 		return protocol.NotFound.Errorf("a hub has no route %.10s %.80q", r.Method, r.URL.Path).
@@ -129,7 +125,7 @@ func (s *server) ask(pattern string, answer func(*http.Request, hub.Asker) (any,
 func (s *server) receive(w http.ResponseWriter, r *http.Request) error {
 	raw, err := readEnvelope(r.Body, msg.MaxSize)
 	if err != nil {
-		respond(w, s.hub.Refuse(raw, err), err)
+		respond(w, s.hub.Refuse(msg.IDOf(raw), err), err)
 		return nil
 	}
 	answer, err := s.hub.Receive(r.Context(), raw, nil)
@@ -140,15 +136,13 @@ func (s *server) receive(w http.ResponseWriter, r *http.Request) error {
 func (s *server) poll(w http.ResponseWriter, r *http.Request) error {
 	raw, err := readEnvelope(r.Body, maxPoll)
 	if err != nil {
-		respond(w, s.hub.Refuse(raw, err), err)
+		respond(w, s.hub.Refuse(msg.IDOf(raw), err), err)
 		return nil
 	}
 	waiting, err := s.hub.Poll(r.Context(), raw)
-	if err != nil && len(waiting) == 1 {
+	if err != nil {
 		respond(w, waiting[0], err)
 		return nil
-	} else if err != nil {
-		return err
 	}
 	list := make([]jsontext.Value, len(waiting))
 	for i, envelope := range waiting {

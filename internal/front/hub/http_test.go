@@ -54,7 +54,7 @@ func TestADeviceOnPlainHTTP(t *testing.T) {
 	}
 	registration := h.registration(me, "lamp", "http")
 	h.do(200, "POST", "/register", registration.Bytes())
-	h.refused(h.do(409, "POST", "/register", registration.Bytes()), registration.ID, protocol.Conflict)
+	h.refused(h.do(409, "POST", "/register", registration.Bytes()), registration.ID, protocol.Replay)
 	h.refused(h.do(413, "POST", "/messages", oversized("big")), "big", protocol.TooLarge)
 	stranger := h.envelope(newSigner(), msg.TypePoll, struct{}{})
 	h.refused(h.do(401, "POST", "/poll", stranger.Bytes()), stranger.ID, protocol.Unauthorized)

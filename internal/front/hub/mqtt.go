@@ -24,11 +24,12 @@ import (
 	"github.com/souk/souk/protocol/msg"
 )
 
-// Limits on what comes from a broker. What does not fit is dropped, and its sender retries.
+// Limits on what comes from a broker. What does not fit is refused, and its sender retries.
 const (
 	lanes       = 16 // handled side by side. Each device keeps to one, and so to its order
 	laneLength  = 256
 	maxQueued   = 16 << 20 // bytes in all lanes
+	maxRefused  = 4096     // refusals that wait to be sent. Past that, an envelope gets none
 	maxTopicDID = 128
 
 	timesPerSecond, timeBurst = 200, 1000
@@ -47,11 +48,18 @@ type Bridge struct {
 
 	seed          maphash.Seed
 	lanes         [lanes]chan *paho.Publish
+	refused       chan refusal
 	queued        atomic.Int64
 	times, losses *rate.Limiter
 
 	mu      sync.Mutex
 	trouble error
+}
+
+// A refusal is what is kept of an envelope that found no room.
+type refusal struct {
+	link topic
+	id   string
 }
 
 var errConnecting = errors.New("it has not answered yet")
@@ -62,7 +70,8 @@ func Connect(h *hub.Hub, self protocol.Key, broker config.Broker, secure *tls.Co
 	ctx, stop := context.WithCancel(context.Background())
 	b := &Bridge{
 		hub: h, broker: broker, log: log.With("broker", broker.String()), stop: stop, tried: make(chan struct{}), trouble: errConnecting,
-		seed: maphash.MakeSeed(), times: rate.NewLimiter(timesPerSecond, timeBurst), losses: rate.NewLimiter(refusalsPerSecond, refusalBurst),
+		refused: make(chan refusal, maxRefused),
+		seed:    maphash.MakeSeed(), times: rate.NewLimiter(timesPerSecond, timeBurst), losses: rate.NewLimiter(refusalsPerSecond, refusalBurst),
 	}
 	for i := range b.lanes {
 		b.lanes[i] = make(chan *paho.Publish, laneLength)
@@ -199,10 +208,27 @@ func (b *Bridge) queue(received paho.PublishReceived) (bool, error) {
 		}
 	}
 	b.queued.Add(-weight(p))
-	if b.losses.Allow() {
-		b.log.Warn("an envelope is dropped, since too many wait", "msg_id", msg.IDOf(p.Payload))
+	if kind, link := b.route(p); kind == "in" {
+		r := refusal{link, msg.IDOf(p.Payload)}
+		select {
+		case b.refused <- r:
+		default:
+			if b.losses.Allow() {
+				b.log.Warn("an envelope is dropped, since too many wait", "msg_id", r.id)
+			}
+		}
 	}
 	return true, nil
+}
+
+// route returns the kind of a message's topic, or "" if it is to be ignored, and its device's link.
+func (b *Bridge) route(p *paho.Publish) (kind string, _ topic) {
+	kind, did, _ := strings.Cut(strings.TrimPrefix(p.Topic, b.broker.Prefix+"/"), "/")
+	// An empty retained message is how a retained one is removed.
+	if len(did) > maxTopicDID || p.Retain && len(p.Payload) == 0 {
+		return "", topic{}
+	}
+	return kind, topic{b, did}
 }
 
 func weight(p *paho.Publish) int64 { return int64(len(p.Topic) + len(p.Payload)) }
@@ -213,6 +239,9 @@ func (b *Bridge) drain(ctx context.Context, lane <-chan *paho.Publish) {
 		case p := <-lane:
 			b.handle(ctx, p)
 			b.queued.Add(-weight(p))
+		case r := <-b.refused:
+			r.link.Send(ctx, b.hub.Refuse(r.id, protocol.LimitReached("queued_envelopes", time.Second,
+				"the hub holds up to %d envelopes of a device that it has yet to handle, and %d MiB of all", laneLength, maxQueued>>20)))
 		case <-ctx.Done():
 			return
 		}
@@ -220,15 +249,11 @@ func (b *Bridge) drain(ctx context.Context, lane <-chan *paho.Publish) {
 }
 
 func (b *Bridge) handle(ctx context.Context, p *paho.Publish) {
-	kind, did, _ := strings.Cut(strings.TrimPrefix(p.Topic, b.broker.Prefix+"/"), "/")
-	// An empty retained message is how a retained one is removed.
-	if len(did) > maxTopicDID || p.Retain && len(p.Payload) == 0 {
-		return
-	}
-	link := topic{b, did}
+	kind, link := b.route(p)
 	var answer []byte
 	var err error
 	switch {
+	case kind == "":
 	case p.Retain:
 		err = protocol.Forbidden.Errorf("the message is retained, so the broker would deliver it again and again").WithHint("publish without the retain flag")
 	case kind == "time":
@@ -236,12 +261,12 @@ func (b *Bridge) handle(ctx context.Context, p *paho.Publish) {
 			answer, err = b.hub.Time(string(p.Payload))
 		}
 	default:
-		if err = checkTopic(did, p.Payload); err == nil {
+		if err = checkTopic(link.did, p.Payload); err == nil {
 			answer, _ = b.hub.Receive(ctx, p.Payload, link)
 		}
 	}
 	if err != nil {
-		answer = b.hub.Refuse(p.Payload, err)
+		answer = b.hub.Refuse(msg.IDOf(p.Payload), err)
 	}
 	if answer != nil {
 		link.Send(ctx, answer) // if it is lost, the device asks again

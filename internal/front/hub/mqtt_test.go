@@ -3,17 +3,23 @@ package hub_test
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"log/slog"
 	"net"
 	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/souk/souk/examples/home/device"
 	"github.com/souk/souk/internal/config"
+	"github.com/souk/souk/internal/front/hub"
 	"github.com/souk/souk/internal/interop"
+	"github.com/souk/souk/node"
+	"github.com/souk/souk/node/network/networktest"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/msg"
 )
@@ -62,7 +68,51 @@ func TestRefusalsOverMQTT311(t *testing.T) {
 		t.Errorf("the registration got %s", answer)
 	}
 	publish("in", registration.Bytes())
-	h.refused(next(), registration.ID, protocol.Conflict)
+	h.refused(next(), registration.ID, protocol.Replay)
+}
+
+// A stall is a log that holds up whoever writes of the envelope "stall".
+type stall struct{ reached, over chan struct{} }
+
+func (s stall) Enabled(context.Context, slog.Level) bool { return true }
+func (s stall) WithAttrs([]slog.Attr) slog.Handler       { return s }
+func (s stall) WithGroup(string) slog.Handler            { return s }
+
+func (s stall) Handle(_ context.Context, r slog.Record) error {
+	for a := range r.Attrs {
+		if a.Key == "msg_id" && a.Value.String() == "stall" {
+			close(s.reached)
+			<-s.over
+		}
+	}
+	return nil
+}
+
+func TestAnEnvelopeThatFindsNoRoomIsToldToRetry(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	broker, s := interop.StartBroker(t, interop.BrokerOptions{}), stall{make(chan struct{}), make(chan struct{})}
+	n := must(node.Open(ctx, node.Config{InMemory: true, Hub: true, Listen: []string{networktest.Loopback}, Log: slog.New(s)}))
+	defer n.Close()
+	bridge := must(hub.Connect(n.Hub(), n.Key(), config.Broker{Addr: broker.Addr, Prefix: "souk/hub"}, nil, slog.New(s)))
+	defer bridge.Close()
+	defer close(s.over)
+	<-bridge.Tried()
+	link := must(device.Dial(ctx, broker.URL, nil, newSigner().DID()))
+	defer link.Close()
+
+	check(link.Send(ctx, []byte(`{"msg_id":"stall"}`)))
+	<-s.reached
+	const fit = 256
+	for i := range fit + 1 {
+		check(link.Send(ctx, fmt.Appendf(nil, `{"msg_id":"%d"}`, i)))
+	}
+	var refusal msg.Refusal
+	check(must(msg.Open(must(link.Receive(ctx)))).Decode(&refusal))
+	if refusal.ReplyTo != fmt.Sprint(fit) || !refusal.Err().Is(protocol.Limit) {
+		t.Errorf("the answer is %+v", refusal)
+	}
 }
 
 // Both the device that asks and the one that serves lose the broker, and the result is ready while it is down.
@@ -76,7 +126,7 @@ func TestTheBrokerRestartsInMidTask(t *testing.T) {
 		t.Fatal("no trouble, with the broker down")
 	}
 	broker.Start()
-	h.eventually("the hub connects", connected)
+	networktest.Eventually(t, "the hub connects", connected)
 
 	var runs atomic.Int32
 	finish := make(chan struct{})
@@ -96,9 +146,9 @@ func TestTheBrokerRestartsInMidTask(t *testing.T) {
 		result, err = cook.Task(h.ctx, oven.DID(), msg.TaskRequest{Capability: "bake"})
 		ended <- err
 	}()
-	h.eventually("the task starts", func() bool { return runs.Load() > 0 })
+	networktest.Eventually(t, "the task starts", func() bool { return runs.Load() > 0 })
 	broker.Stop()
-	h.eventually("the hub notices", func() bool { return !connected() })
+	networktest.Eventually(t, "the hub notices", func() bool { return !connected() })
 	close(finish)
 	broker.Start()
 
@@ -119,7 +169,7 @@ func TestABrokerWithCredentialsAndTLS(t *testing.T) {
 		"":                      {MQTT: url, MQTTCA: broker.CAFile},
 	} {
 		h := startHome(t, t.TempDir(), settings)
-		h.eventually("the trouble is "+trouble, func() bool { return strings.Contains(h.Hub().BrokerTrouble, trouble) })
+		networktest.Eventually(t, "the trouble is "+trouble, func() bool { return strings.Contains(h.Hub().BrokerTrouble, trouble) })
 		if trouble == "" {
 			h.tls = trusting(broker.CAFile)
 			h.add("lamp", url, echo)

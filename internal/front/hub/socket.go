@@ -133,7 +133,7 @@ func (s *server) converse(ctx context.Context, conn *websocket.Conn, from netip.
 		case err == nil:
 			aside(func() { answer, err = s.hub.Receive(ctx, raw, link) })
 		case len(raw) > msg.MaxSize:
-			link.Send(ctx, s.hub.Refuse(raw, err))
+			link.Send(ctx, s.hub.Refuse(msg.IDOf(raw), err))
 			if _, err := io.Copy(io.Discard, frame); err != nil {
 				return
 			}
