@@ -71,10 +71,10 @@ func (b *bazaar) breakingOff(runs *atomic.Int32, before func()) node.Request {
 	})
 }
 
-func TestAGatewaysListingDoesNotMakeACallSafeToRepeat(t *testing.T) {
+func TestASafeCallGetsASecondChance(t *testing.T) {
 	b := openBazaar(t, true, node.Config{})
 	var runs atomic.Int32
-	if failing(t, b.consumer, b.breakingOff(&runs, func() {}), protocol.OutcomeUnknown, "may or may not"); runs.Load() != 1 {
+	if failing(t, b.consumer, b.breakingOff(&runs, func() {}), protocol.OutcomeUnknown, "may or may not"); runs.Load() != 2 {
 		t.Fatalf("it ran %d times", runs.Load())
 	}
 }

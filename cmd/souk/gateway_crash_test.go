@@ -18,19 +18,20 @@ import (
 	"github.com/souk/souk/internal/front/control"
 	"github.com/souk/souk/internal/interop"
 	"github.com/souk/souk/node/pay"
+	"github.com/souk/souk/node/pay/l402"
 	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol/ahp"
 )
 
 func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 	needsUnixTools(t)
-	const funds, price, fee, callers = 1 << 16, 5000, 100, 4
+	const funds, price, fee, callers = 1 << 16, 5000, 100, 6
 	const leastKills, mostKills, killFor = 9, 60, 10 * time.Second
-	mint := interop.StartMint(t, interop.MintOptions{}) // with no fees, so that every sat has one right place
-	gateway := newTrader(t, mint, 0, "--gateway")
+	mint, lightning := interop.StartMint(t, interop.MintOptions{FeePPK: 100}), interop.StartLightning(t)
+	gateway := newTrader(t, mint, lightning.B, 0, "--gateway")
 	via := gateway.status.Key.String()
-	shop := newTrader(t, mint, 0, "--peer", gateway.status.Addrs[0], "--register-with", via)
-	buyer := newTrader(t, mint, funds, "--peer", gateway.status.Addrs[0])
+	shop := newTrader(t, mint, nil, 0, "--peer", gateway.status.Addrs[0], "--register-with", via)
+	buyer := newTrader(t, mint, lightning.A, funds, "--peer", gateway.status.Addrs[0])
 	withGateway, folder, address := api.MoneyRequest{With: via}, t.TempDir(), "count@"+shop.status.Key.String()
 	counting := config.Tool{Public: true, Price: "5", Dir: folder, Command: []string{"sh", "-c", `read name && echo "$name" >> runs`}}
 	if _, err := control.Do(t.Context(), shop.dir, api.Share, api.ShareRequest{Name: "count", Tool: counting}); err != nil {
@@ -40,7 +41,7 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 	var mu sync.Mutex
 	var complete []ahp.ReceiptID
 	var again []string // calls with an id that were cut short
-	byEcash, cut := 0, 0
+	byRail, cut := map[string]int{}, 0
 	call := func(ctx context.Context, name string) error {
 		request := api.CallRequest{Tool: address, Via: via, HasBody: true, Data: []byte(name + "\n")}
 		if strings.Contains(name, "once") {
@@ -48,6 +49,8 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 		}
 		if strings.Contains(name, "ecash") {
 			request.Rail = ahp.RailCashu
+		} else if strings.Contains(name, "invoice") {
+			request.Rail = ahp.RailL402
 		}
 		called, err := control.Stream(ctx, buyer.dir, api.Call, request, nil, io.Discard)
 		mu.Lock()
@@ -55,9 +58,8 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 		if err != nil && request.ID != "" {
 			again, cut = append(again, name), cut+1
 		} else if err == nil {
-			if complete = append(complete, receiptID(t, called.Papers)); request.Rail != "" {
-				byEcash++
-			}
+			complete = append(complete, receiptID(t, called.Papers))
+			byRail[request.Rail]++
 		}
 		return err
 	}
@@ -65,7 +67,7 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 	random, kills := rand.New(rand.NewPCG(9, 3)), 0
 	for began := time.Now(); kills < leastKills || kills < mostKills && time.Since(began) < killFor; kills++ {
 		persevere(t, "a call gets through", func(ctx context.Context, attempt int) error {
-			return call(ctx, fmt.Sprintf("%s-%d-%d", []string{"first", "first-ecash"}[kills%2], kills, attempt))
+			return call(ctx, fmt.Sprintf("%s-%d-%d", []string{"first", "first-ecash", "first-invoice"}[kills/3%3], kills, attempt))
 		})
 		ctx, cancel := context.WithCancel(t.Context())
 		var load sync.WaitGroup
@@ -75,7 +77,7 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 		for _, name := range retries[max(0, len(retries)-callers):] {
 			load.Go(func() { call(ctx, name) })
 		}
-		for _, kind := range [callers]string{"once", "plain", "once-ecash", "ecash"} {
+		for _, kind := range [callers]string{"once", "plain", "once-ecash", "ecash", "once-invoice", "invoice"} {
 			load.Go(func() {
 				for i := 0; i < 100 && call(ctx, fmt.Sprintf("%s-%d-%d", kind, kills, i)) == nil; i++ {
 					answered.Ring()
@@ -100,18 +102,25 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 	// Nothing prompts the nodes to finish what is open.
 	var spent pay.Balance
 	persevere(t, "the books agree", func(ctx context.Context, _ int) error {
-		var ecash pay.Balance
+		var ecash, fees, sent pay.Balance
 		all := []*api.Holdings{buyer.holdings(), gateway.holdings(), shop.holdings()}
 		totals := mint.Totals()
 		state := fmt.Sprintf("the buyer has %+v, the gateway %+v, the shop %+v, and the mint %+v", all[0], all[1], all[2], totals)
 		for _, h := range all {
-			if ecash += h.Ecash; h.Pending != 0 || h.InTransit != 0 {
-				return fmt.Errorf("something is open: %s", state)
+			ecash, fees, sent = ecash+h.Ecash, fees+h.Accounts[pay.Fees], sent+h.Accounts[l402.Account]
+			if h.Pending != 0 || h.InTransit != 0 || h.Accounts[pay.Lost] != 0 {
+				return fmt.Errorf("something is open or lost: %s", state)
 			}
 		}
+		// The gateway earns its fee, and change that is too small to send, which the buyer has among its fees.
 		spent = all[0].Accounts[pay.Spent]
-		kept := spent / price * fee
-		if all[2].Accounts[pay.Earned] != -spent || all[2].Accounts[pay.Fees] != kept || all[1].Accounts[pay.Earned] != -kept {
+		earned := spent / price * fee
+		for _, e := range gateway.journal() {
+			if e.Why == pay.Forfeit {
+				earned += pay.Balance(e.Amount)
+			}
+		}
+		if all[2].Accounts[pay.Earned] != -spent || all[1].Accounts[pay.Earned] != -earned {
 			return fmt.Errorf("what was spent was not earned: %s", state)
 		}
 		for _, v := range []*victim{buyer, shop} {
@@ -119,8 +128,9 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 				return fmt.Errorf("a statement is %+v (%v): %s", s, err, state)
 			}
 		}
-		if ecash != pay.Balance(totals.Unspent*1000) || ecash != funds*1000 || all[0].Accounts[pay.Fees]+all[0].Accounts[pay.Lost] != 0 {
-			return fmt.Errorf("ecash is missing: %s", state)
+		// Receiving the funds cost 1 sat, which is in no journal. The one channel has no fees.
+		if ecash != pay.Balance(totals.Unspent*1000) || totals.Unspent+totals.Fees != funds || fees+1000 != pay.Balance(totals.Fees*1000)+earned || sent != 0 {
+			return fmt.Errorf("money is missing, or a fee is not accounted for: %s", state)
 		}
 		return nil
 	})
@@ -137,8 +147,8 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 		t.Errorf("a call ran twice, or was paid for and never ran: %d runs for %d receipts (%v)", count, len(sold), err)
 	}
 	reasons := buyer.reasons()
-	t.Logf("%d kills; %d calls sold, %d complete, %d of those by ecash; the buyer's entries are %v, and the shop's %v",
-		kills, len(sold), len(complete), byEcash, reasons, shop.reasons())
+	t.Logf("%d kills; %d calls sold, %d complete, by rail %v; the buyer's entries are %v, and the shop's %v",
+		kills, len(sold), len(complete), byRail, reasons, shop.reasons())
 	if reasons[pay.Disputed] > 0 || cut == 0 {
 		t.Error("a charge was disputed, or no kill cut a call short")
 	}

@@ -26,13 +26,13 @@ import (
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/network/networktest"
 	"github.com/souk/souk/node/pay"
-	"github.com/souk/souk/node/work"
+	"github.com/souk/souk/node/pay/l402"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 )
 
-// newTrader starts a victim that has a mint, and so much of its ecash to spend in small top-ups.
-func newTrader(t *testing.T, mint *interop.Mint, sats int, args ...string) *victim {
+// newTrader starts a victim that has a mint, and so much of its ecash to spend in small top-ups. lnd may be nil.
+func newTrader(t *testing.T, mint *interop.Mint, lnd *interop.LND, sats int, args ...string) *victim {
 	v := &victim{t: t, dir: t.TempDir()}
 	n, err := node.Open(t.Context(), node.Config{Dir: v.dir, Network: "crashes", Listen: []string{networktest.Loopback}})
 	if err != nil {
@@ -40,6 +40,9 @@ func newTrader(t *testing.T, mint *interop.Mint, sats int, args ...string) *vict
 	}
 	if err = n.Ecash().AddMint(t.Context(), mint.URL); err == nil && sats > 0 {
 		_, err = n.Ecash().Receive(t.Context(), mint.Token(sats))
+	}
+	if err == nil && lnd != nil {
+		err = n.Lightning().SetLND(t.Context(), l402.LND{URL: lnd.URL, Macaroon: lnd.Macaroon, Cert: lnd.Cert})
 	}
 	limits := pay.Limits{Total: new(protocol.Amount(sats) * protocol.Sat), PerProvider: new(24 * protocol.Sat)}
 	if err := errors.Join(err, n.Wallet().SetBudget(pay.Node, limits), n.Wallet().SetBudget(pay.Strangers, limits), n.Close(), onLoopback(v.dir)); err != nil {
@@ -58,18 +61,25 @@ func (v *victim) holdings() *api.Holdings {
 	return h
 }
 
-// reasons counts the entries of the node's journal.
-func (v *victim) reasons() map[pay.Reason]int {
+// journal returns the node's entries.
+func (v *victim) journal() (entries []pay.Entry) {
 	var lines bytes.Buffer
 	if _, err := control.Stream(v.t.Context(), v.dir, api.Entries, api.LedgerRequest{}, nil, &lines); err != nil {
 		v.t.Fatal(err)
 	}
-	counts := map[pay.Reason]int{}
 	for line := range bytes.Lines(lines.Bytes()) {
-		var entry pay.Entry
-		if err := json.Unmarshal(line, &entry); err != nil {
+		entries = append(entries, pay.Entry{})
+		if err := json.Unmarshal(line, &entries[len(entries)-1]); err != nil {
 			v.t.Fatal(err)
 		}
+	}
+	return entries
+}
+
+// reasons counts the entries of the node's journal.
+func (v *victim) reasons() map[pay.Reason]int {
+	counts := map[pay.Reason]int{}
+	for _, entry := range v.journal() {
 		counts[entry.Why]++
 	}
 	return counts
@@ -83,8 +93,8 @@ func TestKillsUnderPaidLoadLoseNoMoney(t *testing.T) {
 		kills = 10
 	}
 	mint := interop.StartMint(t, interop.MintOptions{FeePPK: 100})
-	shop := newTrader(t, mint, 0)
-	buyer := newTrader(t, mint, funds, "--peer", shop.status.Addrs[0])
+	shop := newTrader(t, mint, nil, 0)
+	buyer := newTrader(t, mint, nil, funds, "--peer", shop.status.Addrs[0])
 	withShop, folder := api.MoneyRequest{With: shop.status.Key.String()}, t.TempDir()
 	counting := config.Tool{Public: true, Price: "1.001", Dir: folder, Command: []string{"sh", "-c", `read name && echo "$name" >> runs`}}
 	if _, err := control.Do(t.Context(), shop.dir, api.Share, api.ShareRequest{Name: "count", Tool: counting}); err != nil {
@@ -109,21 +119,10 @@ func TestKillsUnderPaidLoadLoseNoMoney(t *testing.T) {
 		}
 		return err
 	}
-	await := func(what string, try func(ctx context.Context, attempt int) error) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		defer cancel()
-		for attempt := 0; ; attempt++ {
-			if err := try(ctx, attempt); err == nil {
-				return
-			} else if !work.Pause(ctx, 10*time.Millisecond) {
-				t.Fatalf("timed out waiting until %s: %v", what, err)
-			}
-		}
-	}
 
 	random := rand.New(rand.NewPCG(6, 2))
 	for round := range kills {
-		await("a call gets through", func(ctx context.Context, attempt int) error {
+		persevere(t, "a call gets through", func(ctx context.Context, attempt int) error {
 			return call(ctx, fmt.Sprintf("first-%d-%d", round, attempt))
 		})
 		ctx, cancel := context.WithCancel(t.Context())
@@ -154,7 +153,7 @@ func TestKillsUnderPaidLoadLoseNoMoney(t *testing.T) {
 	// Nothing prompts the nodes to finish what is open.
 	var books pay.Book
 	var ofShop, ofBuyer *api.Holdings
-	await("the books agree", func(ctx context.Context, _ int) error {
+	persevere(t, "the books agree", func(ctx context.Context, _ int) error {
 		if ofShop, ofBuyer = shop.holdings(), buyer.holdings(); ofBuyer.Pending != 0 || ofBuyer.InTransit != 0 || ofShop.InTransit != 0 {
 			return fmt.Errorf("the shop has %+v, and the buyer %+v", ofShop, ofBuyer)
 		}

@@ -100,7 +100,7 @@ each("ids.json", all, (v) => {
 
 const AUTHOR = {
   manifest: "principal", envelope: "consumer", receipt: "provider", settlement: "gateway", rating: "rater", complaint: "rater", vouches: "voucher",
-  register: "principal", usage: "provider",
+  register: "principal", usage: "provider", auth: "principal",
 };
 
 function signedBy(author, members, sig = "") {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/tool"
 )
 
 func TestFrames(t *testing.T) {
@@ -34,6 +35,8 @@ func TestFrames(t *testing.T) {
 			frame(ahp.Frame{Type: ahp.ResEnd, Receipt: []byte(receipt), Settlement: []byte(settlement)}, ""),
 		}, nil)},
 		{Name: "a refusal", Types: "abort", Hex: frame(ahp.Frame{Type: ahp.Abort, Problem: protocol.NotFound.Errorf("no such tool")}, "")},
+		{Name: "progress", Types: "progress", Hex: frame(ahp.Frame{Type: ahp.Progress, Progress: &tool.Progress{Done: 1.5, Total: 4, Message: "page 2"}}, "")},
+		{Name: "progress with no report", Hex: raw(`{"type":"progress"}`), Problem: malformed},
 		{Name: "unknown member, binary payload", Types: "res_chunk", Hex: append(raw(`{"later":1,"size":2,"type":"res_chunk"}`), 0, 0xff)},
 		{Name: "header of 65,537 bytes", Hex: binary.AppendUvarint(nil, 65537), Problem: protocol.TooLarge},
 		{Name: "chunk of 65,537 bytes", Hex: raw(`{"type":"req_chunk","size":65537}`), Problem: protocol.TooLarge},

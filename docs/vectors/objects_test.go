@@ -206,6 +206,20 @@ func objects() (all []object) {
 	refuse(protocol.Expired, "registration that revokes its key", resign(provider, registration, members{"revocations": []ahp.Revocation{ahp.Revoke(provider, encrypt, today)}}))
 	refuse(malformed, "registration with two prices", resign(provider, registration, members{"tools": []members{{"name": "upper", "path": path, "cost": "1", "price": "2"}}}))
 	refuse(malformed, "registration with another's keys", resign(stranger, registration, members{"principal": stranger.Key()}))
+
+	priced := relayed
+	priced.Ceiling, priced.Unit, priced.Rail, priced.Price, priced.Per = "2.5", "sat", ahp.RailBalance, protocol.Sat/2, "1000_tokens"
+	priced.MaxIn, priced.MaxOut, priced.Once, priced.Safe = 1024, 3976, true, true
+	terms := text(must(ahp.SignEnvelope(consumer, priced)))
+	add("priced envelope", "envelope", terms)
+	refuse(protocol.BadSignature, "envelope with another price", alter(terms, members{"price": "5"}))
+	refuse(malformed, "price finer than a millisatoshi", resign(consumer, terms, members{"price": "0.0005"}))
+	refuse(malformed, "negative ceiling", resign(consumer, terms, members{"ceiling": "-1"}))
+
+	proof := text(must(ahp.SignProof(consumer, ahp.ProofBody{Principal: consumer.Key(), Verifier: provider.Key(), Origin: "https://example.org", Challenge: salt})))
+	all = append(all, object{Name: "proof of a key", Type: "souk-auth", Now: now, JSON: proof})
+	refuse(protocol.BadSignature, "proof moved to another origin", alter(proof, members{"origin": "https://example.com"}))
+	refuse(malformed, "proof with no verifier", resign(consumer, proof, members{"verifier": nil}))
 	return all
 }
 

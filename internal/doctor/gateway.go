@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,7 +15,7 @@ import (
 func Registration(r stall.Status) string {
 	switch {
 	case !r.Registered:
-		return fmt.Sprintf("not registered with %s: %s", r.Place, r.Problem)
+		return fmt.Sprintf("not registered with %s: %s", r.Place, cmp.Or(r.Problem, "it has not answered yet"))
 	case r.Problem != "":
 		return fmt.Sprintf("registered with %s, but %s", r.Place, r.Problem)
 	}

@@ -132,6 +132,7 @@ func (w *passage) choose(ctx context.Context) (to target, err error) {
 		to.Private = to.Private || e.route.isUnlinked()
 	}
 	to.Key, to.passage, w.key = offer.Registration.Keys.Encrypt, w, offer.Registration.Keys.Encrypt
+	w.safe = to.Safe
 	return to, nil
 }
 
@@ -207,7 +208,7 @@ func (w *passage) offerByName(ctx context.Context) (via.Offer, error) {
 		return via.Offer{}, protocol.NotFound.Errorf("nobody offers %q through the gateway %s", e.Tool, w.gate.Peer.Short())
 	case !e.Anyone:
 		return via.Offer{}, p.nobodyOffers(e, all)
-	default:
+	case len(all) > 1:
 		selected, err := w.offers(ctx, via.Query{Select: true})
 		if err != nil {
 			return via.Offer{}, err

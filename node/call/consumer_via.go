@@ -13,6 +13,7 @@ import (
 	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/node/gateway/via"
 	"github.com/souk/souk/node/pay"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 )
@@ -26,6 +27,7 @@ type passage struct {
 	errand     *errand
 	gate       *via.Gate
 	key        ahp.EncryptKey // the provider's
+	safe       bool           // the tool was listed so when the call was first sent
 	remembered bool           // the provider was chosen from an earlier answer of the directory
 
 	purse *pay.Purse    // nil unless the call carries its payment
@@ -50,9 +52,7 @@ func (p *Path) attemptVia(ctx context.Context, e *errand, to target) (_ *Result,
 	switch {
 	case w.paid, w.last != nil && !NeverStarted(err):
 		again = false // one payment a call, and a gateway that has given its reason would only repeat it
-	case e.once == nil && !NeverStarted(err):
-		again = false // a gateway could list an old registration, in which the tool was still safe to repeat
-	case w.remembered && NeverStarted(err): // its key or price may have changed
+	case w.remembered && NeverStarted(err): // its key or terms may have changed
 		e.passed = e.passed[:passed]
 	}
 	return nil, again, err
@@ -63,8 +63,11 @@ func (w *passage) carry(ctx context.Context, o *order, result Sink) (done *Outco
 	if err := w.openPurse(ctx); err != nil {
 		return nil, err
 	}
-	if done, err = w.relay(ctx, o, result); err != nil {
-		w.closePurse(ctx, nil)
+	o.envelope.Safe = w.safe
+	done, err = w.relay(ctx, o, result)
+	if err != nil && w.closePurse(ctx, nil) && w.paid && o.envelope.Once && NeverStarted(err) {
+		// A refusal would free the id, to be paid for again.
+		return nil, protocol.Conflict.Errorf("the call was refused, and its payment has not come back: %v", err)
 	}
 	return done, err
 }
@@ -92,9 +95,16 @@ func (w *passage) relay(ctx context.Context, o *order, result Sink) (*Outcome, e
 		return nil, w.lost(o, sealed.lost)
 	}
 	// The provider has had its last word, and the gateway's follows.
+	paid := o.envelope.Rail != ""
+	if paid {
+		conn.Session().CloseWrite() // the gateway charges only when it hears that the answer is here
+	}
 	conn.SetReadDeadline(time.Now().Add(settleWithin))
 	_, ending := conn.Read(make([]byte, 1))
-	switch w.note(ending); {
+	if w.note(ending); paid && err == nil && w.last == nil && (ending == io.EOF || errors.Is(ending, protocol.Unreachable)) {
+		w.fetchSettlement(ctx, o.envelope)
+	}
+	switch {
 	case err != nil:
 		return nil, err
 	case ending == nil:
@@ -104,6 +114,22 @@ func (w *passage) relay(ctx context.Context, o *order, result Sink) (*Outcome, e
 	}
 	done.Settlement = w.last.Settlement
 	return done, nil
+}
+
+// fetchSettlement waits for a gateway that was lost once the whole answer had come, and may have charged for it.
+func (w *passage) fetchSettlement(ctx context.Context, e *ahp.Envelope) {
+	ctx, cancel := context.WithTimeout(ctx, settleWithin)
+	defer cancel()
+	question := &link.Control{Type: link.TypeInquiry, Consumer: e.Consumer, Provider: e.Provider, Nonce: e.Nonce}
+	for wait := 10 * time.Millisecond; work.Pause(ctx, wait); wait = min(2*wait, time.Second) {
+		answer, err := w.path.askGateway(ctx, w.errand.route, question)
+		if err == nil && answer.State == link.StateSettled {
+			w.last = &link.Control{Type: link.TypeSettlement, Settlement: answer.Settlement}
+		}
+		if pay.IsFinal(err) || err == nil && answer.State != link.StateRunning {
+			return
+		}
+	}
 }
 
 // handshake waits for the provider to prove its key, and meets the gateway's demand if one comes first.

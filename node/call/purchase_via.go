@@ -38,9 +38,8 @@ func (t target) rail() string {
 
 // purseOf returns the purse of a purchase that carries its payment. It must be closed.
 func (p *Path) purseOf(ctx context.Context, b *purchase) (*pay.Purse, error) {
-	// What an invoice paid too much comes to light only with the gateway's word, which may be late.
-	again := b.Target.rail() == ahp.RailL402 || strings.HasPrefix(b.Turn, sentPrefix)
-	return p.Wallet.Purse(ctx, pay.Payable{Call: b.Purse, Again: again, Provider: b.Target.payee(), Scopes: b.Scopes})
+	// What the call cost may come to light only with the gateway's word, long after its change.
+	return p.Wallet.Purse(ctx, pay.Payable{Call: string(b.ID), Again: true, Renews: true, Provider: b.Target.payee(), Scopes: b.Scopes})
 }
 
 // costing is the ending of a call by its gateway's word, where no receipt says what it cost.
@@ -62,7 +61,7 @@ func (w *passage) pay(ctx context.Context, asked *link.Control, envelope *ahp.En
 		return nil, protocol.Conflict.Errorf("the gateway %s demands a payment that is not due, or has been made", gateway)
 	}
 	body, h := *asked.Demand, http.Header{}
-	rail := w.path.railNamed(envelope.Rail)
+	rail, _ := w.path.Wallet.Rail(envelope.Rail)
 	i := slices.IndexFunc(body.Offers, func(o ahp.Offer) bool { return o.Rail == envelope.Rail })
 	if rail == nil || i < 0 {
 		return nil, protocol.PaymentRequired.Errorf("this node and the gateway %s do not both have the rail %s", gateway, envelope.Rail)
@@ -92,18 +91,11 @@ func (w *passage) pay(ctx context.Context, asked *link.Control, envelope *ahp.En
 	return payment, nil
 }
 
-func (p *Path) railNamed(name string) pay.Rail {
-	rails := p.Wallet.Rails()
-	if i := slices.IndexFunc(rails, func(r pay.Rail) bool { return r.Name() == name }); i >= 0 {
-		return rails[i]
-	}
-	return nil
-}
-
 // closePurse books any payment that went with the call. result is nil unless one was accepted.
-func (w *passage) closePurse(ctx context.Context, result *Result) {
+// It reports whether money has left that has not come back.
+func (w *passage) closePurse(ctx context.Context, result *Result) (gone bool) {
 	if w == nil || w.purse == nil {
-		return
+		return false
 	}
 	p, once, purse := w.path, w.errand.once, w.purse
 	w.purse = nil
@@ -121,7 +113,7 @@ func (w *passage) closePurse(ctx context.Context, result *Result) {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
 	err := purse.End(ctx, ending)
-	if err == nil && refunded { // so that the same id can be paid for afresh
+	if err == nil && refunded {
 		if err = p.Store.Update(func(tx *store.Tx) error { return p.closePurchase(tx, once.purchase, "", 0) }); err == nil {
 			once.purchase = nil
 		}
@@ -129,6 +121,7 @@ func (w *passage) closePurse(ctx context.Context, result *Result) {
 	if err != nil {
 		p.Log.Info("the cost of a call is not known yet", "gateway", w.gate.Peer, "error", err)
 	}
+	return purse.HasPaid()
 }
 
 // handIn shows the gateway a paid invoice whose call was not settled. The proof may never have
@@ -216,6 +209,7 @@ func (p *Path) inquireVia(ctx context.Context, b *purchase) error {
 	default:
 		return protocol.Unavailable.Errorf("the call is still running")
 	}
+	afresh := to.Safe
 	if b.Purse != "" {
 		purse, err := p.purseOf(ctx, b)
 		if err != nil {
@@ -230,6 +224,7 @@ func (p *Path) inquireVia(ctx context.Context, b *purchase) error {
 		if err := purse.End(ctx, costing(b.ID, cost)); err != nil {
 			return err
 		}
+		afresh = afresh && !purse.HasPaid()
 	}
 	return p.Store.Update(func(tx *store.Tx) error {
 		m, err := loadMemo[sent](tx, b.Turn)
@@ -238,7 +233,7 @@ func (p *Path) inquireVia(ctx context.Context, b *purchase) error {
 		case why == pay.Call:
 			m.Value.Charged = true
 			err = m.save(tx, b.Turn)
-		case to.Safe: // the gateway refuses this nonce from now on
+		case afresh: // the gateway refuses this nonce from now on
 			err = m.forget(tx, b.Turn)
 		}
 		return errors.Join(err, p.closePurchase(tx, b, why, cost))

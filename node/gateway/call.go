@@ -23,8 +23,9 @@ type call struct {
 	consumer *party
 	in, out  *link.Session // the consumer's, and once it is open the provider's
 	envelope jsontext.Value
-	early    []byte // the first of the handshake, if it came before the payment
-	over     atomic.Bool
+	early    []byte        // the first of the handshake, if it came before the payment
+	over     atomic.Bool   // the provider has ended
+	heard    chan struct{} // closed when the consumer has ended too
 
 	terms  *ahp.Envelope // with the provider
 	id     ahp.SettlementID
@@ -102,7 +103,7 @@ func (c *call) admit() error {
 	case c.config.Store.Err() != nil:
 		return errNoLedger()
 	case c.config.Drain.Begun():
-		return protocol.Unavailable.Errorf("the gateway is stopping")
+		return errStopping()
 	}
 	if err := c.serves(e.Consumer); err != nil {
 		return err
@@ -148,7 +149,9 @@ func (c *call) awaitTurn() (done func(), _ error) {
 
 // relay copies cargo both ways until the provider has ended, and returns its trailer.
 func (c *call) relay() (trailer jsontext.Value, err error) {
-	if c.out, err = c.tool.provider.Open(c.consumer.ctx); errors.Is(err, protocol.Limit) {
+	ctx, cancel := context.WithTimeout(c.consumer.ctx, speakWithin)
+	c.out, err = c.tool.provider.Open(ctx)
+	if cancel(); errors.Is(err, protocol.Limit) {
 		return nil, err
 	} else if err != nil {
 		return nil, errProviderLost()
@@ -157,6 +160,7 @@ func (c *call) relay() (trailer jsontext.Value, err error) {
 	due, spare := time.Now().Add(c.timeout()), c.limits.late
 	c.out.SetDeadline(time.Now().Add(c.patience()))
 	c.in.SetReadDeadline(time.Time{})
+	c.heard = make(chan struct{})
 	c.tasks.Go(c.carryRequest)
 
 	for listening := true; ; {
@@ -192,20 +196,35 @@ const lateCargo = 2 * time.Second
 
 // carryRequest passes on the envelope and the consumer's cargo, and at last that it has hung up.
 func (c *call) carryRequest() {
+	defer close(c.heard)
 	err := c.out.Send(&link.Control{Type: link.TypeCall, Envelope: c.envelope})
 	if err == nil && c.early != nil {
 		err = pass(c.out, c.early)
 	}
 	for err == nil {
-		cargo, _, _ := c.in.Read()
-		if c.over.Load() {
-			return
-		} else if cargo == nil {
+		switch cargo, _, _ := c.in.Read(); {
+		case cargo == nil && !c.over.Load():
 			c.out.Send(&link.Control{Type: link.TypeCancel}) // relay learns of a provider that is lost
 			return
+		case cargo == nil:
+			return
+		case !c.over.Load():
+			err = pass(c.out, cargo)
 		}
-		err = pass(c.out, cargo)
 	}
+}
+
+// awaitDelivery returns when the consumer has the whole answer, has hung up, or has had time for
+// either. Until then the answer may be only in the gateway's memory, and would end with it.
+func (c *call) awaitDelivery() error {
+	select {
+	case <-c.heard:
+	case <-time.After(c.limits.delivery):
+	}
+	if c.ctx.Err() != nil {
+		return errStopping()
+	}
+	return nil
 }
 
 func pass(to *link.Session, cargo []byte) error {

@@ -171,7 +171,7 @@ func TestTheIDOfAFreeCallBuysNoPaidOne(t *testing.T) {
 }
 
 func TestAVoidCallIsNeverCharged(t *testing.T) {
-	w := start(t, func(_ *Config, l *limits) { l.voids.each = 1 })
+	w := start(t, func(_ *Config, l *limits) { l.voids = 1 })
 	p, c := w.provider(fixed), w.consumer(10*sat)
 	e := c.terms(p.key)
 	refused(t, errorOf(w.consumer(0).inquire(e)), protocol.Forbidden, "only a party")
@@ -180,8 +180,41 @@ func TestAVoidCallIsNeverCharged(t *testing.T) {
 	}
 	refused(t, c.call(e).next().Err(), protocol.OutcomeUnknown, "cost nothing")
 	e = c.terms(p.key)
-	refused(t, errorOf(c.inquire(e)), protocol.Limit, "given up")
+	refused(t, errorOf(c.inquire(e)), protocol.Limit, "gives up")
 	trade(c, p, e, "10") // an inquiry that was refused voided nothing
+}
+
+func TestStrangersCannotUseUpTheRoomForVoidCalls(t *testing.T) {
+	w := start(t, func(_ *Config, l *limits) { l.voids, l.voidFor = 2, 0 })
+	p := w.provider(fixed)
+	for range 5 {
+		c := w.consumer(0)
+		e := c.terms(p.key)
+		want(t, "the state", must(c.inquire(e)).State, link.StateVoid)
+		refused(t, c.call(e).next().Err(), protocol.OutcomeUnknown, "cost nothing")
+	}
+	kept := 0
+	for range w.config.Store.Scan(store.Range{Prefix: recordPrefix}) {
+		kept++
+	}
+	want(t, "records", kept, 2)
+}
+
+func TestNothingIsChargedUntilTheConsumerHasItsAnswer(t *testing.T) {
+	w := start(t, func(_ *Config, l *limits) { l.delivery = time.Hour })
+	p, c := w.provider(fixed), w.consumer(20*sat)
+	in := c.call(c.terms(p.key))
+	p.take().bill("10")
+	check(t, in.CloseWrite())
+	in.settled()
+
+	in = c.call(c.terms(p.key))
+	p.take().bill("10")
+	for range 20 { // on the same link, behind the trailer
+		want(t, "the state", must(p.inquire(in.terms)).State, link.StateRunning)
+	}
+	w.Close()
+	want(t, "the balance", c.balance(), 10*sat)
 }
 
 func TestClosingTheGatewayRefunds(t *testing.T) {

@@ -146,3 +146,5 @@ func (g *Gateway) serves(key protocol.Key) error {
 }
 
 func errNoLedger() error { return protocol.Unavailable.Errorf("the gateway cannot write its ledger") }
+
+func errStopping() error { return protocol.Unavailable.Errorf("the gateway is stopping") }

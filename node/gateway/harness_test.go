@@ -76,6 +76,7 @@ func startOn(t *testing.T, st *store.Store, adjust ...func(*Config, *limits)) *w
 		},
 	}
 	limits := usualLimits
+	limits.delivery = 0 // these consumers do not say that they have an answer
 	for _, change := range adjust {
 		change(&config, &limits)
 	}

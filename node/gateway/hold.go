@@ -62,11 +62,8 @@ func (c *call) secure() (err error) {
 // collect demands an amount on the envelope's rail, and takes the payment.
 func (c *call) collect(amount protocol.Amount) error {
 	wallet := c.config.Wallet
-	i := slices.IndexFunc(wallet.Rails(), func(r pay.Rail) bool {
-		_, ok := r.Accepts()
-		return ok && r.Name() == c.terms.Rail
-	})
-	if i < 0 {
+	rail, err := wallet.Rail(c.terms.Rail)
+	if err != nil || !slices.Contains(pay.RailNames(wallet.Accepts()), c.terms.Rail) {
 		return protocol.PaymentRequired.Errorf("the gateway is not paid by %q, but by one of %q", c.terms.Rail, pay.RailNames(wallet.Accepts()))
 	}
 	if err := wallet.Ration(c.consumer.Peer, c.consumer.Known); err != nil {
@@ -74,7 +71,6 @@ func (c *call) collect(amount protocol.Amount) error {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, 2*payWithin)
 	defer cancel()
-	rail := wallet.Rails()[i]
 	bill := billOf(c.id, amount)
 	proof, err := c.demand(ctx, rail, bill)
 	if err != nil {

@@ -12,13 +12,16 @@ import (
 
 // limits bound all that others can cause.
 type limits struct {
-	greeting, addresses, links, sessions, relayed, listed, answers, voids quota
+	greeting, addresses, links, sessions, relayed, listed, answers quota
 
-	free  int64         // settlements of no amount that are kept: of known consumers, and as many of strangers
-	keeps time.Duration // any settlement
-	grace time.Duration // that a provider has beyond twice its tool's timeout
-	late  time.Duration // that a consumer can keep a provider waiting in all, once the tool's time is up
-	idle  time.Duration // after which a consumer's link with no session is closed
+	free     int64         // settlements of no amount that are kept: of known consumers, and as many of strangers
+	voids    int64         // calls that were given up, likewise
+	voidFor  time.Duration // that one of those is kept at least: a link that is so far behind has been closed
+	delivery time.Duration // that a consumer has to say that it has the whole of a paid answer
+	keeps    time.Duration // any settlement
+	grace    time.Duration // that a provider has beyond twice its tool's timeout
+	late     time.Duration // that a consumer can keep a provider waiting in all, once the tool's time is up
+	idle     time.Duration // after which a consumer's link with no session is closed
 }
 
 var usualLimits = limits{
@@ -30,8 +33,9 @@ var usualLimits = limits{
 	relayed: quota{"calls_per_provider", "calls under way", link.MaxSessions - 32, 2048, 2048},
 	listed:  quota{"registrations", "bytes of registrations", 4 << 20, 64 << 20, 128 << 20},
 	answers: quota{"directory_answers", "bytes of directory on their way", 16 << 20, 64 << 20, 128 << 20},
-	voids:   quota{"void_calls", "calls that were given up", 20_000, 1_000_000, 2_000_000},
-	free:    100_000, keeps: Keeps, grace: time.Minute, late: 30 * time.Second, idle: 10 * time.Minute,
+
+	free: 100_000, voids: 1_000_000, voidFor: 2 * time.Minute, delivery: 10 * time.Second,
+	keeps: Keeps, grace: time.Minute, late: 30 * time.Second, idle: 10 * time.Minute,
 }
 
 const (
@@ -51,8 +55,8 @@ type quota struct {
 
 // A claimant is whom a quota counts.
 type claimant struct {
-	Name  string `json:"name"` // a key or an address
-	Known bool   `json:"known,omitzero"`
+	Name  string // a key or an address
+	Known bool
 }
 
 // A share is one of the totals that a claimant counts against.

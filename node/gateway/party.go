@@ -30,7 +30,7 @@ func (g *Gateway) Serve(ctx context.Context, conn net.Conn, role link.Role, owns
 func (g *Gateway) serve(ctx context.Context, conn net.Conn, role link.Role, peer protocol.Key, owns func(string) bool) error {
 	if !g.tasks.Enter() {
 		conn.Close()
-		return protocol.Unavailable.Errorf("the gateway is stopping")
+		return errStopping()
 	}
 	defer g.tasks.Done()
 	ctx, cancel := context.WithCancel(ctx)

@@ -41,7 +41,7 @@ func (g *Gateway) answer(p *party, q *link.Control) *link.Control {
 	if g.config.Store.Err() != nil { // the answer may rest on a write that is lost
 		err = errNoLedger()
 	} else if err != nil && g.ctx.Err() != nil { // which must not pass for a refusal
-		err = protocol.Unavailable.Errorf("the gateway is stopping")
+		err = errStopping()
 	}
 	if err != nil {
 		return link.Abort(err)

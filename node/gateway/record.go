@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,19 +17,31 @@ const (
 	recordPrefix = "/gateway/call/"  // call id: record
 	queuePrefix  = "/gateway/queue/" // queue/number: call id, until its record goes
 	countPrefix  = "/gateway/count/" // queue: its newest number
-	voidsPrefix  = "/gateway/voids/" // a share's name: how many it has
 
 	sweepEvery = 10 * time.Minute
 	sweepBatch = 256
 )
 
 // Each record is in a queue, which it leaves when its time is up. One that costs nothing
-// to cause also leaves when too many have come after it.
+// to cause also leaves when too many of its kind have come after it.
 const (
-	lasting         = "lasting"
-	freeOfKnown     = "known"
-	freeOfStrangers = "strangers"
+	lasting = "lasting"
+
+	free  kind = "free"
+	voids kind = "void"
 )
+
+// A kind of record has a queue for known parties, and one for strangers.
+type kind string
+
+func (k kind) queues() []string { return []string{string(k) + "-known", string(k) + "-strangers"} }
+
+func (k kind) of(p *party) string {
+	if p.Known {
+		return k.queues()[0]
+	}
+	return k.queues()[1]
+}
 
 // A record is how a call ended. Of one that was charged, Paid alone stays for good.
 type record struct {
@@ -36,13 +49,17 @@ type record struct {
 	Paid       bool           `json:"paid,omitzero"`
 	Once       bool           `json:"once,omitzero"`
 	Private    bool           `json:"private,omitzero"` // the tool was not meant for the whole network
-	Void       *claimant      `json:"void,omitzero"`    // who was told that it will never be charged
+	Void       bool           `json:"voided,omitzero"`  // a party was told that it will not be charged
 
 	Place   string `json:"place,omitempty"`  // its key in a queue
 	Expires int64  `json:"expires,omitzero"` // milliseconds of uptime
 }
 
 func (g *Gateway) isOver(r *record) bool { return g.config.Store.Uptime().Milliseconds() >= r.Expires }
+
+func (g *Gateway) ageOf(r *record) time.Duration {
+	return g.config.Store.Uptime() + g.limits.keeps - time.Duration(r.Expires)*time.Millisecond
+}
 
 // load returns a call's record, or nil.
 func (g *Gateway) load(from store.Reader, id ahp.SettlementID) (*record, error) {
@@ -52,8 +69,12 @@ func (g *Gateway) load(from store.Reader, id ahp.SettlementID) (*record, error) 
 
 func (g *Gateway) keep(tx *store.Tx, queue string, id ahp.SettlementID, r *record) error {
 	number, err := tx.Next(countPrefix + queue)
-	if err == nil && queue != lasting && number > g.limits.free {
-		_, err = g.expel(tx, placeIn(queue, number-g.limits.free), true)
+	room := g.limits.free
+	if r.Void {
+		room = g.limits.voids
+	}
+	if err == nil && queue != lasting && number > room {
+		_, err = g.expel(tx, placeIn(queue, number-room), true)
 	}
 	r.Place, r.Expires = placeIn(queue, number), (g.config.Store.Uptime() + g.limits.keeps).Milliseconds()
 	tx.Put(r.Place, []byte(id))
@@ -78,33 +99,13 @@ func (g *Gateway) expel(tx *store.Tx, place string, early bool) (gone bool, _ er
 		return false, nil
 	case r.Paid:
 		err = tx.Save(key, record{Paid: true})
+	case r.Void && early && g.ageOf(r) < g.limits.voidFor: // its envelope may still be on the way
+		return false, protocol.LimitReached("void_calls", time.Second, "the gateway gives up at most %d calls in %v", g.limits.voids, g.limits.voidFor)
 	default:
-		if tx.Delete(key); r.Void != nil {
-			err = g.countVoids(tx, *r.Void, -1)
-		}
+		tx.Delete(key)
 	}
 	tx.Delete(place)
 	return true, err
-}
-
-// countVoids keeps the quota of voids, which cannot be dropped early.
-func (g *Gateway) countVoids(tx *store.Tx, c claimant, more int64) error {
-	for _, s := range g.limits.voids.sharesOf(c) {
-		count, _, err := store.Load[int64](tx, voidsPrefix+s.name)
-		switch count += more; {
-		case err != nil:
-		case more > 0 && count > s.most:
-			err = g.limits.voids.refuse(s)
-		case count == 0:
-			tx.Delete(voidsPrefix + s.name)
-		default:
-			err = tx.Save(voidsPrefix+s.name, count)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (g *Gateway) keepSwept() {
@@ -117,7 +118,7 @@ func (g *Gateway) keepSwept() {
 
 // sweep removes the records whose time is up, a few in each transaction.
 func (g *Gateway) sweep() error {
-	for _, queue := range []string{lasting, freeOfKnown, freeOfStrangers} {
+	for _, queue := range slices.Concat([]string{lasting}, free.queues(), voids.queues()) {
 		in := store.Range{Prefix: queuePrefix + queue + "/"}
 		for more := true; more && g.ctx.Err() == nil; {
 			count := 0

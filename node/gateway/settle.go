@@ -25,7 +25,7 @@ func (c *call) recall() (repeated bool, _ error) {
 		return false, errNoLedger()
 	case r == nil:
 		return false, nil
-	case r.Void != nil:
+	case r.Void:
 		return false, protocol.OutcomeUnknown.Errorf("the call was cut short and given up, and cost nothing")
 	case r.Settlement == nil:
 		return false, protocol.Conflict.Errorf("this call id was charged long ago, and its settlement is no longer kept")
@@ -67,6 +67,9 @@ func (c *call) settle(trailer jsontext.Value) (jsontext.Value, error) {
 		return c.before.Settlement, nil
 	}
 	amount, err := c.charge(t)
+	if err == nil && amount > 0 {
+		err = c.awaitDelivery()
+	}
 	if err != nil {
 		return nil, err
 	} else if c.before != nil && amount == 0 {
@@ -96,11 +99,9 @@ func (c *call) book(settlement jsontext.Value, amount, fee protocol.Amount) erro
 		Settlement: settlement, Paid: amount > 0, Once: c.terms.Once,
 		Private: c.tool.Private || audience != nil && !audience.Members,
 	}
-	update, queue := c.config.Store.UpdateLazily, freeOfStrangers
+	update, queue := c.config.Store.UpdateLazily, free.of(c.consumer)
 	if r.Paid || c.ticket != nil {
 		update, queue = c.config.Store.Update, lasting
-	} else if c.consumer.Known {
-		queue = freeOfKnown
 	}
 	return update(func(tx *store.Tx) error {
 		if c.hold != nil {
@@ -129,7 +130,7 @@ func (g *Gateway) inquire(p *party, e *ahp.Envelope) (state string, settlement j
 		switch {
 		case err != nil:
 			return err
-		case r != nil && r.Void != nil:
+		case r != nil && r.Void:
 			state = link.StateVoid
 		case r != nil && (r.Paid || free):
 			state, settlement = link.StateSettled, r.Settlement
@@ -137,7 +138,7 @@ func (g *Gateway) inquire(p *party, e *ahp.Envelope) (state string, settlement j
 			state = link.StateRunning
 		default: // its envelope may yet arrive
 			state = link.StateVoid
-			return cmp.Or(g.countVoids(tx, p.claimant, 1), g.keep(tx, lasting, id, &record{Void: &p.claimant}))
+			return g.keep(tx, voids.of(p), id, &record{Void: true})
 		}
 		return nil
 	})

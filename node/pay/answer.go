@@ -73,7 +73,7 @@ func (w *Wallet) Answer(ctx context.Context, from Caller, customer bool, m *Mess
 			return err
 		})
 	}
-	rail, err := w.rail(m.Offer.Rail)
+	rail, err := w.Rail(m.Offer.Rail)
 	switch {
 	case err != nil:
 	case m.Op == opOffer && !customer:

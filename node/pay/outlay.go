@@ -23,7 +23,8 @@ const (
 // A Payable is a call to a server that may answer 402.
 type Payable struct {
 	Call     string       `json:"call"`
-	Again    bool         `json:"again,omitzero"` // it has an id, and may be sent again
+	Again    bool         `json:"again,omitzero"`  // it may be sent again, or its cost be learnt late
+	Renews   bool         `json:"renews,omitzero"` // it may be paid for afresh once a refund has come
 	Provider protocol.Key `json:"provider"`
 	Scopes   []Scope      `json:"scopes"`
 	ChangeAt string       `json:"change_at,omitempty"` // the URL at which the proof fetches its change
@@ -39,15 +40,21 @@ type outlay struct {
 
 	Paid    Paid            `json:"paid,omitzero"`
 	Taken   bool            `json:"taken,omitzero"`    // the payee has the money, or may debit the balance
-	Wasted  bool            `json:"wasted,omitzero"`   // it paid for nothing, and more than fees did not come back
+	Wasted  bool            `json:"wasted,omitzero"`   // it paid for nothing, and somebody has some of it
 	Change  string          `json:"change,omitempty"`  // its proof
 	Receipt string          `json:"receipt,omitempty"` // the settlement's id or else the receipt's, once it was accepted
 	Charge  protocol.Amount `json:"charge,omitzero"`   // by that receipt
 	Booked  bool            `json:"booked,omitzero"`
+	Kept    protocol.Amount `json:"kept,omitzero"`    // by the payee, less its change, when it was booked
 	Counted protocol.Amount `json:"counted,omitzero"` // as the call's cost, when it was booked
 }
 
 func (o *outlay) byBalance() bool { return o.Payment.Offer.Rail == ahp.RailBalance }
+
+// isRefunded reports whether a call that renews cost nothing, and has its money back but for fees.
+func (o *outlay) isRefunded() bool {
+	return o.Renews && o.Receipt != "" && o.Counted == 0 && (o.Change != "" || o.Credits)
+}
 
 // A Purse pays for one call, at most once. Its holder has the call alone.
 type Purse struct {
@@ -113,7 +120,7 @@ func (p *Purse) Present(h http.Header) {
 // rail returns nil unless the call was paid for by one.
 func (p *Purse) rail() (rail Rail) {
 	if p.outlay != nil {
-		rail, _ = p.wallet.rail(p.outlay.Payment.Offer.Rail)
+		rail, _ = p.wallet.Rail(p.outlay.Payment.Offer.Rail)
 	}
 	return rail
 }

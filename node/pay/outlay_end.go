@@ -43,7 +43,7 @@ func (p *Purse) End(ctx context.Context, e Ending) error {
 		return p.book()
 	}
 	if o.Booked {
-		return p.wallet.store.Update(func(tx *store.Tx) error { return p.wallet.correct(tx, o) })
+		return p.write(p.correct)
 	}
 	if rail := p.rail(); givesChange(rail) && !e.Refused { // a refusal may hold a challenge in the same field
 		for _, fields := range e.Fields {
@@ -75,7 +75,7 @@ func (p *Purse) resolve(ctx context.Context) (err error) {
 		o.Taken = true
 		return nil
 	}
-	rail, err := p.wallet.rail(o.Payment.Offer.Rail)
+	rail, err := p.wallet.Rail(o.Payment.Offer.Rail)
 	if err == nil && !o.Taken {
 		if o.Taken, err = rail.Reclaim(ctx, o.Payment.ID); err == nil && !o.Taken {
 			return p.book()
@@ -124,37 +124,44 @@ func (p *Purse) collectChange(ctx context.Context, rail Rail) error {
 	_, err := rail.Collect(ctx, o.Change, Bill{Purpose: "the change of " + o.Payment.ID, Why: Change}, o.Payment.To)
 	if IsFinal(err) {
 		p.wallet.log.Warn("a call's change is no good", "provider", o.Provider, "error", err)
+		o.Change = ""
 		return nil
+	}
+	return err
+}
+
+// write books the outlay by a change to a copy, and keeps it if its call must not be paid for again.
+func (p *Purse) write(change func(*store.Tx, *outlay) error) error {
+	o := *p.outlay
+	paid := func() bool { return o.Taken && !o.isRefunded() }
+	err := p.wallet.store.Update(func(tx *store.Tx) error {
+		if err := change(tx, &o); err != nil {
+			return err
+		} else if (paid() || o.Wasted) && o.Again {
+			return tx.Save(outlayPrefix+o.Call, &o)
+		}
+		tx.Delete(outlayPrefix + o.Call)
+		return nil
+	})
+	if err == nil && paid() {
+		p.outlay = &o
+	} else if err == nil {
+		p.outlay, p.wasted = nil, o.Wasted
 	}
 	return err
 }
 
 // book empties the payment's account, and ends its claims on the budgets.
 func (p *Purse) book() error {
-	w, o := p.wallet, *p.outlay
-	err := w.store.Update(func(tx *store.Tx) error {
-		left, err := Total(tx, o.Payment.To) // with fees, and less any change
-		if err != nil {
-			return err
-		}
+	return p.write(func(tx *store.Tx, o *outlay) (err error) {
+		tx.Delete(openOutlayPrefix + o.Call)
 		if o.Booked = true; o.byBalance() {
-			err = bookDebit(tx, &o)
+			err = bookDebit(tx, o)
 		} else {
-			err = cmp.Or(p.bookPayment(tx, &o, left), w.count(tx, paidOut, Claim{o.Payment.Most, o.Scopes}, left))
+			err = p.bookPayment(tx, o)
 		}
-		// A payee may take only some of the coins, and a mint may pay and give no preimage.
-		o.Wasted = !o.Taken && left > FeeAllowance(o.Payment.Amount)
-		if tx.Delete(openOutlayPrefix + o.Call); (o.Taken || o.Wasted) && o.Again {
-			err = cmp.Or(err, tx.Save(outlayPrefix+o.Call, &o))
-		}
-		return cmp.Or(err, w.count(tx, charged, Claim{o.Ceiling, o.Scopes}, o.Counted))
+		return cmp.Or(err, p.wallet.count(tx, charged, Claim{o.Ceiling, o.Scopes}, o.Counted))
 	})
-	if err == nil && o.Taken {
-		p.outlay = &o
-	} else if err == nil {
-		p.outlay, p.wasted = nil, o.Wasted
-	}
-	return err
 }
 
 // bookDebit counts a debit that no receipt tells of as the whole ceiling.
@@ -167,40 +174,58 @@ func bookDebit(tx *store.Tx, o *outlay) error {
 	return Move(tx, Entry{From: At(o.Provider), To: Spent, Amount: o.Charge, Why: Call, Ref: o.Receipt})
 }
 
-func (p *Purse) bookPayment(tx *store.Tx, o *outlay, left protocol.Amount) error {
-	var kept protocol.Amount // by the payee
-	if o.Taken {
-		kept = max(0, min(left, o.Paid.Amount))
-	}
+func (p *Purse) bookPayment(tx *store.Tx, o *outlay) error {
 	rail := p.rail()
-	beyond := Entry{From: o.Payment.To, To: Spent, Amount: max(0, kept-o.Charge), Why: Forfeit, Ref: cmp.Or(o.Receipt, o.Payment.ID)}
-	switch o.Counted = min(kept, o.Ceiling); {
-	case o.Receipt == "":
-		beyond.Why = Call
-	case givesChange(rail) && beyond.Amount <= FeeAllowance(o.Paid.Amount): // what it cost to move the change, and any part of a sat
-		beyond.To, beyond.Why, o.Counted = Fees, Fee, o.Charge
-	case givesChange(rail):
-		beyond.To = Lost
-	case o.Credits:
-		beyond.To, beyond.Why, o.Counted = At(o.Provider), TopUp, o.Charge
+	left, err := Total(tx, o.Payment.To) // with fees, and less any change
+	kept := o.Paid.Amount
+	if !o.Taken && err == nil {
+		kept, err = gone(tx, rail, o.Payment.ID, left)
 	}
-	return errors.Join(
+	o.Kept = max(0, min(left, kept))
+	o.Wasted = !o.Taken && o.Kept > 0
+	beyond := p.beyond(o)
+	return errors.Join(err,
 		Move(tx, Entry{From: o.Payment.To, To: Spent, Amount: o.Charge, Why: Call, Ref: o.Receipt}),
 		Move(tx, beyond),
 		Move(tx, Entry{From: o.Payment.To, To: Fees, Amount: left - o.Charge - beyond.Amount, Why: Fee, Ref: o.Payment.ID}),
+		p.wallet.count(tx, paidOut, Claim{o.Payment.Most, o.Scopes}, left),
 		rail.Forget(tx, o.Payment.ID),
 	)
 }
 
-// correct books the receipt of a call that was booked without one.
-func (w *Wallet) correct(tx *store.Tx, o *outlay) error {
-	e := Entry{From: At(o.Provider), To: Spent, Amount: o.Charge, Why: Call, Ref: o.Receipt}
-	if rail, _ := w.rail(o.Payment.Offer.Rail); rail != nil && (givesChange(rail) || !o.Credits) {
-		return tx.Save(outlayPrefix+o.Call, o) // what did not come back is still spent
-	} else if rail != nil {
-		e.Amount, e.Why = o.Charge-o.Paid.Amount, TopUp
+// beyond says where what was kept beyond the call's charge has gone, and sets what the call counts as.
+func (p *Purse) beyond(o *outlay) Entry {
+	e := Entry{From: o.Payment.To, To: Spent, Amount: max(0, o.Kept-o.Charge), Why: Forfeit, Ref: cmp.Or(o.Receipt, o.Payment.ID)}
+	changes := givesChange(p.rail())
+	switch o.Counted = min(o.Kept, o.Ceiling); {
+	case o.Wasted:
+		e.To = Lost
+	case o.Receipt == "":
+		e.Why = Call
+	case changes && e.Amount <= FeeAllowance(o.Paid.Amount): // what it cost to move the change, and any part of a sat
+		e.To, e.Why, o.Counted = Fees, Fee, o.Charge
+	case changes:
+		e.To = Lost
+	case o.Credits:
+		e.To, e.Why, o.Counted = At(o.Provider), TopUp, o.Charge
 	}
-	return errors.Join(Move(tx, e), w.count(tx, charged, Claim{Scopes: o.Scopes}, o.Charge-o.Counted), tx.Save(outlayPrefix+o.Call, o))
+	return e
+}
+
+// correct books the cost of a call that was booked without one, when all that was kept passed for spent.
+func (p *Purse) correct(tx *store.Tx, o *outlay) error {
+	counted := o.Counted
+	e := Entry{From: At(o.Provider), To: Spent, Amount: o.Charge, Why: Call, Ref: o.Receipt}
+	if o.byBalance() {
+		o.Counted = o.Charge
+	} else {
+		o.Kept = max(o.Kept, counted) // an older record has no Kept
+		if e = p.beyond(o); e.To == Spent {
+			return nil
+		}
+		e.From = Spent
+	}
+	return errors.Join(Move(tx, e), p.wallet.count(tx, charged, Claim{Scopes: o.Scopes}, o.Counted-counted))
 }
 
 func (w *Wallet) recoverOutlays(ctx context.Context) (failures error) {

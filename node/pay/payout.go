@@ -79,7 +79,7 @@ func (w *Wallet) discreet(failure error) *protocol.Problem {
 }
 
 func (w *Wallet) endPayout(ctx context.Context, o *payout) error {
-	rail, err := w.rail(o.Offer.Rail)
+	rail, err := w.Rail(o.Offer.Rail)
 	if err != nil {
 		return err
 	}

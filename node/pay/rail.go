@@ -67,6 +67,21 @@ type Payer interface {
 	Forget(tx *store.Tx, id string) error
 }
 
+// A Tracer is a rail that can tell the fees of a payment that was not taken from the rest of its
+// loss. With any other rail, a call that does not get all of its money back is not paid for again.
+type Tracer interface {
+	// Gone returns how much of a payment that has been reclaimed went to somebody all the same.
+	Gone(r store.Reader, id string) (protocol.Amount, error)
+}
+
+// gone is a Tracer's Gone, and for any other rail a guess.
+func gone(r store.Reader, rail Rail, id string, guess protocol.Amount) (protocol.Amount, error) {
+	if tracer, ok := rail.(Tracer); ok {
+		return tracer.Gone(r, id)
+	}
+	return guess, nil
+}
+
 // A Payment is money to give.
 type Payment struct {
 	ID    string    `json:"id"`

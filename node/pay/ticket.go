@@ -36,8 +36,9 @@ type Ticket struct {
 	rail      Rail
 	id, proof string
 	leave     func()
-	refused   bool // the rail has taken nothing of the proof
-	unsure    bool // the rail has just failed to say
+	brought   protocol.Amount // by the proof, if this holder collected it
+	refused   bool            // the rail has taken nothing of the proof
+	unsure    bool            // the rail has just failed to say
 }
 
 type ticket struct {
@@ -92,6 +93,8 @@ func (t *Ticket) Collect(ctx context.Context, bill Bill, caller protocol.Key) (e
 		before, err := t.load(tx)
 		if first = before == nil; err == nil && !first {
 			err = t.reopen(tx, before, bill)
+		} else if err == nil && fresh.Change != nil {
+			err = t.wallet.checkRefunds()
 		}
 		tx.Put(openTicketPrefix+t.id, nil)
 		return errors.Join(err, tx.Save(ticketPrefix+t.id, fresh))
@@ -99,7 +102,7 @@ func (t *Ticket) Collect(ctx context.Context, bill Bill, caller protocol.Key) (e
 	if err != nil {
 		return err
 	}
-	_, err = t.rail.Collect(ctx, t.proof, bill, t.account())
+	t.brought, err = t.rail.Collect(ctx, t.proof, bill, t.account())
 	t.refused, t.unsure = first && IsFinal(err), err != nil && !IsFinal(err)
 	if errors.Is(err, protocol.Conflict) {
 		return protocol.PaymentRequired.Errorf("%v", err)
@@ -186,6 +189,9 @@ func (t *Ticket) end(ctx context.Context) (Paid, error) {
 		owed, err = t.awaitRail(ctx)
 	}
 	if err == nil && record.Change != nil && (record.Closed || owed >= protocol.Sat) {
+		if owed == t.brought && !record.Closed {
+			w.rations.refunds.Reserve()
+		}
 		err = t.payChange(ctx, record)
 	}
 	if err != nil {
@@ -258,7 +264,7 @@ func (w *Wallet) recoverTickets(ctx context.Context) (failures error) {
 		t := &Ticket{wallet: w, id: item.Name}
 		record, err := t.load(w.store)
 		if record != nil {
-			if t.rail, err = w.rail(record.Rail); err == nil {
+			if t.rail, err = w.Rail(record.Rail); err == nil {
 				_, err = t.end(ctx)
 			}
 		}

@@ -44,7 +44,7 @@ func (w *Wallet) endTransfer(ctx context.Context, provider protocol.Key) error {
 	if err = cmp.Or(err, w.store.Err()); !found || err != nil { // a store that has failed shows writes that are lost
 		return err
 	}
-	rail, err := w.rail(t.Offer.Rail)
+	rail, err := w.Rail(t.Offer.Rail)
 	if err == nil && t.Why == Withdrawal {
 		_, _, err = w.collectWithdrawal(ctx, rail, t)
 	} else if err == nil {

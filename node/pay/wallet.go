@@ -91,10 +91,8 @@ func (w *Wallet) Recover(ctx context.Context) (err error) {
 	return errors.Join(err, w.recoverPayouts(ctx), w.recoverTransfers(ctx), w.recoverTickets(ctx), w.recoverOutlays(ctx))
 }
 
-// Rails returns the rails, the preferred first.
-func (w *Wallet) Rails() []Rail { return w.rails }
-
-func (w *Wallet) rail(name string) (Rail, error) {
+// Rail returns the one with a name.
+func (w *Wallet) Rail(name string) (Rail, error) {
 	for _, rail := range w.rails {
 		if rail.Name() == name {
 			return rail, nil

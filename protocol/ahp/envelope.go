@@ -29,6 +29,10 @@ type Envelope struct {
 	// Once asks that this consumer's calls with this nonce run only once.
 	Once bool `json:"once,omitzero"`
 
+	// Safe says that the consumer takes the tool to be safe to repeat, on the word of a listing
+	// that may be old. A provider whose tool is not refuses the call.
+	Safe bool `json:"safe,omitzero"`
+
 	// Gateway and Session tie a call through a gateway to one session of one link.
 	Gateway protocol.Key `json:"gateway,omitzero"`
 	Session string       `json:"session,omitempty"`

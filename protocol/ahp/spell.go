@@ -81,6 +81,7 @@ func (e *Envelope) Spell(s *protocol.Spelling) {
 	}
 	s.Text("provider", &e.Provider)
 	s.String("rail", e.Rail)
+	s.Flag("safe", e.Safe)
 	s.String("session", e.Session)
 	spellEnd(s, e.Tool, e.Time, e.Format(), e.Unit, Usage{}, false)
 }

@@ -38,6 +38,8 @@ func Verify(raw []byte, now time.Time) (typ string, err error) {
 		_, err = OpenVouches(raw)
 	case typ == "ahp-envelope":
 		_, err = OpenEnvelope(raw)
+	case typ == "souk-auth":
+		_, err = OpenProof(raw)
 	case typ == "ahp-usage":
 		_, err = OpenTrailer(raw)
 	case typ == "ahp-register":

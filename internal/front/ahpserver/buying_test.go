@@ -224,19 +224,41 @@ func TestAnAgentBuysWithinItsBudget(t *testing.T) {
 }
 
 func TestAServerThatKeepsPartOfATokenIsNotPaidAgain(t *testing.T) {
-	m := startMarket(t, interop.MintOptions{})
-	m.between(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		if token, err := cashu.ParseToken(r.Header.Get("X-Cashu")); err == nil {
-			token.Proofs = []cashu.Proof{slices.MaxFunc(token.Proofs, func(a, b cashu.Proof) int { return cmp.Compare(a.Amount, b.Amount) })}
-			must(m.Ecash().Receive(r.Context(), token.String()))
-			r.Header.Del("X-Cashu")
-		}
-		server.ServeHTTP(w, r)
-	})
-	for range 2 {
-		if _, err := m.buy("pages", "a"); m.withProofs.Load() != 1 || err == nil {
-			t.Fatalf("after %d payments the buyer has %v (%v)", m.withProofs.Load(), m.settled(m.buyer), err)
-		}
+	// With fees, the coins that are left of a small token may be worth nothing.
+	for name, fees := range map[string]int{"pages": 0, "fixed": 0, "small": 100} {
+		t.Run(name, func(t *testing.T) {
+			m := startMarket(t, interop.MintOptions{FeePPK: fees})
+			m.share(tool.Tool{Name: "small", Public: true, Pricing: tool.Pricing{Price: 4 * sat}}, nil)
+			var kept protocol.Amount
+			m.between(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+				if token, err := cashu.ParseToken(r.Header.Get("X-Cashu")); err == nil {
+					token.Proofs = []cashu.Proof{slices.MaxFunc(token.Proofs, func(a, b cashu.Proof) int { return cmp.Compare(a.Amount, b.Amount) })}
+					must(m.Ecash().Receive(r.Context(), token.String()))
+					kept = min(protocol.Amount(token.Proofs[0].Amount)*sat, map[string]protocol.Amount{"pages": 100, "fixed": 10, "small": 4}[name]*sat)
+					r.Header.Del("X-Cashu")
+				}
+				server.ServeHTTP(w, r)
+			})
+			for range 2 {
+				if _, err := m.buy(name, "a"); m.withProofs.Load() != 1 || err == nil {
+					t.Fatalf("%s: after %d payments the buyer has %v (%v)", name, m.withProofs.Load(), m.settled(m.buyer), err)
+				}
+			}
+			m.refused(name, "a", protocol.Conflict, "not paid again")
+			if books, budget := m.settled(m.buyer), must(m.buyer.Wallet().Budget(pay.Node)); books[pay.Lost] != kept || budget.PaidOut.Total != kept+books[pay.Fees] {
+				t.Fatalf("%s: the server kept %v, and the buyer has %v and %+v", name, kept, books, budget)
+			}
+		})
 	}
-	m.refused("pages", "a", protocol.Conflict, "not paid again")
+}
+
+func TestAPaymentThatLostOnlyFeesIsMadeAgain(t *testing.T) {
+	m := startMarket(t, interop.MintOptions{FeePPK: 1000})
+	m.between(cutting(false))
+	m.refused("fixed", "a", protocol.OutcomeUnknown, "did not answer")
+	m.meddle.Store(nil)
+	must(m.buy("fixed", "a"))
+	if books := m.settled(m.buyer); books[pay.Spent] != 10*sat || books[pay.Lost] != 0 {
+		t.Fatalf("the buyer has %v", books)
+	}
 }

@@ -40,6 +40,10 @@ const (
 	// AskWithin is how long Ask waits if its context has no deadline.
 	AskWithin = time.Minute
 
+	// backlog is how many sessions wait to be accepted, each with its first window. An end
+	// opens no more than that ahead of the other.
+	backlog = 32
+
 	keepAlive = 15 * time.Second
 	stalled   = 30 * time.Second // a link that takes no bytes or answers no ping for this long is closed
 )
@@ -64,7 +68,7 @@ func (l *Link) start(conn net.Conn, dialled bool) (err error) {
 	config.KeepAliveInterval, config.ConnectionWriteTimeout = keepAlive, stalled
 	config.MaxStreamWindowSize, config.MaxMessageSize, config.ReadBufSize = Window, 128<<10, 16<<10
 	// Open keeps to MaxSessions. The slack is for sessions whose end is still on its way.
-	config.AcceptBacklog, config.MaxIncomingStreams = MaxSessions+64, MaxSessions+64
+	config.AcceptBacklog, config.MaxIncomingStreams = backlog, MaxSessions+64
 	l.maxControl, l.Arriving = MaxControl, new(atomic.Int64)
 	begin := yamux.Server
 	switch {
@@ -82,7 +86,7 @@ func (l *Link) start(conn net.Conn, dialled bool) (err error) {
 	return err
 }
 
-// Open starts a session. It does not wait for the other end.
+// Open starts a session. It waits for the other end only if that is far behind.
 func (l *Link) Open(ctx context.Context) (*Session, error) {
 	if l.mux.NumStreams() >= MaxSessions {
 		return nil, protocol.LimitReached("sessions", time.Second, "at most %d sessions can be open on a link to a gateway", MaxSessions)

@@ -106,9 +106,33 @@ func TestLimits(t *testing.T) {
 	if _, err := b.ReadControl(); !errors.Is(err, protocol.TooLarge) {
 		t.Fatalf("a large question: %v", err)
 	}
+	go func() {
+		for _, err := b.link.Accept(); err == nil; _, err = b.link.Accept() {
+		}
+	}()
 	for i := 1; i <= MaxSessions; i++ {
 		if _, err := a.link.Open(t.Context()); errors.Is(err, protocol.Limit) != (i == MaxSessions) {
 			t.Fatalf("with %d open: %v", i, err)
+		}
+	}
+}
+
+func TestALinkThatIsNotServedHoldsFewSessions(t *testing.T) {
+	a, b := sessions(t)
+	for range 4 * backlog { // a reset lets the opener start another, and what it sent may still be held
+		s, _ := a.link.Open(t.Context())
+		s.Send(&Control{Type: TypeCancel})
+		s.Reset()
+	}
+	a.Send(&Control{Type: TypeCancel})
+	b.Read() // so all of that has arrived
+	b.link.Accept()
+	last, _ := a.link.Open(t.Context())
+	for held := 1; ; held++ {
+		if s, err := b.link.Accept(); err != nil || held > backlog {
+			t.Fatalf("it held over %d sessions (%v)", backlog, err)
+		} else if s.ID() == last.ID() {
+			return
 		}
 	}
 }

@@ -224,13 +224,8 @@ func (s *Session) SetReadDeadline(t time.Time) error { return s.stream.SetReadDe
 // SetWriteDeadline bounds writes.
 func (s *Session) SetWriteDeadline(t time.Time) error { return s.stream.SetWriteDeadline(t) }
 
-// CloseWrite flushes, and tells the other end that nothing more will come.
-func (s *Session) CloseWrite() error {
-	if err := s.Flush(); err != nil {
-		return err
-	}
-	return s.stream.CloseWrite()
-}
+// CloseWrite tells the other end that nothing more will come. What has not been flushed never does.
+func (s *Session) CloseWrite() error { return s.stream.CloseWrite() }
 
 // Close flushes, within the write deadline, and ends the session. The other end can read
 // all that was sent, and then io.EOF; its writes fail. If a write is waiting, Close is Reset.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -76,8 +75,7 @@ func (w *world) byHand(t *testing.T, l *link.Link, rail string, own cargo.Static
 		} else if said.Control.Type != link.TypeDemand {
 			return said.Control, paid
 		}
-		rails, payment := w.consumer.Wallet().Rails(), &link.Control{Type: link.TypePayment, Header: http.Header{}}
-		by := rails[slices.IndexFunc(rails, func(r pay.Rail) bool { return r.Name() == rail })]
+		by, payment := must(w.consumer.Wallet().Rail(rail)), &link.Control{Type: link.TypePayment, Header: http.Header{}}
 		by.Present(payment.Header, must(by.Pay(t.Context(), pay.Payment{
 			ID: e.Nonce, Offer: said.Control.Demand.Offers[0], Amount: price, Most: price + pay.FeeAllowance(price), To: pay.For(l.Peer), Why: pay.Call,
 		})).Proof)

@@ -8,6 +8,7 @@ import (
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
 )
 
 // How a provider comes by its money.
@@ -17,6 +18,17 @@ const (
 	firstRetry = time.Second
 	lastRetry  = time.Hour
 )
+
+// maxUnsettled is how many paid calls a gateway may leave unsettled before it gets no more served.
+const maxUnsettled = 1024
+
+// checkOwed refuses a paid call while the gateway has left too many unsettled.
+func (s *stall) checkOwed(e *ahp.Envelope) error {
+	if e.MaxCharge() == 0 || s.owed.Load() < maxUnsettled {
+		return nil
+	}
+	return protocol.LimitReached("unsettled_calls", time.Minute, "the provider takes no paid call through a gateway that has left %d unsettled", maxUnsettled)
+}
 
 // keepInquiring asks after the unsettled calls on a new link, and whenever there is another.
 func (s *stall) keepInquiring(ctx context.Context, l *link.Link) {
@@ -36,6 +48,7 @@ func (s *stall) inquire(ctx context.Context, l *link.Link) (open bool, failure e
 	if err != nil {
 		return true, err
 	}
+	s.owed.Store(int64(len(calls)))
 	for _, e := range calls {
 		found, err := l.Ask(ctx, &link.Control{Type: link.TypeInquiry, Consumer: e.Consumer, Provider: e.Provider, Nonce: e.Nonce})
 		switch {
@@ -47,11 +60,12 @@ func (s *stall) inquire(ctx context.Context, l *link.Link) (open bool, failure e
 			err = s.Settle(l.Peer, e.CallID(), nil)
 		default:
 			open = true
+			continue
 		}
-		if err != nil {
-			if open, failure = true, err; ctx.Err() != nil || l.IsClosed() {
-				break
-			}
+		if err == nil {
+			s.owed.Add(-1)
+		} else if open, failure = true, err; ctx.Err() != nil || l.IsClosed() {
+			break
 		}
 	}
 	return open, failure

@@ -1,6 +1,7 @@
 package stall
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -52,13 +53,14 @@ func (s *stall) serve(session *link.Session) {
 		return
 	}
 	settlement := t.awaitSettlement()
-	switch paid, err := s.Conclude(relayed, settlement); {
-	case err != nil:
+	paid, err := s.Conclude(relayed, settlement)
+	if err != nil {
 		s.Log.Warn("a settlement is not booked", "call", t.envelope.CallID(), "error", err)
+	}
+	if err != nil || paid && settlement == nil {
+		s.owed.Add(1)
 		s.unsettled.Ring()
-	case paid && settlement == nil:
-		s.unsettled.Ring()
-	case paid:
+	} else if paid {
 		s.earned.Ring()
 	}
 }
@@ -88,9 +90,7 @@ func (s *stall) greet(session *link.Session) (*tunnel, error) {
 		return nil, err
 	}
 	t := &tunnel{Conn: conn, envelope: terms, signer: s.Store.Signer()}
-	if t.refusal = binding.CheckTime(time.Now()); t.refusal == nil {
-		t.refusal = s.Network.CheckBinding(binding)
-	}
+	t.refusal = cmp.Or(binding.CheckTime(time.Now()), s.Network.CheckBinding(binding), s.checkOwed(terms))
 	return t, nil
 }
 
@@ -99,7 +99,7 @@ type tunnel struct {
 	*cargo.Conn
 	envelope *ahp.Envelope
 	signer   *protocol.Signer
-	refusal  error // of the consumer's binding; it takes the place of the request, so the consumer hears it from the provider
+	refusal  error // it takes the place of the request, so the consumer hears it from the provider
 
 	last  *link.Control // the gateway's last word
 	limit *time.Timer   // set by End

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/souk/souk/node/call"
@@ -65,6 +66,8 @@ type stall struct {
 	unsettled work.Bell // a paid call has ended with no settlement
 	earned    work.Bell
 
+	owed atomic.Int64 // about how many such calls there are
+
 	mu     sync.Mutex
 	status Status
 }
@@ -76,7 +79,7 @@ func Open(config Config) *Row {
 	for _, place := range config.Places {
 		s := &stall{
 			Path: config.Path, row: r, place: place, reachable: work.NewBell(), unsettled: work.NewBell(), earned: work.NewBell(),
-			status: Status{Place: place.String(), Gateway: place.Key, Since: time.Now(), Problem: "it has not answered yet"},
+			status: Status{Place: place.String(), Gateway: place.Key, Since: time.Now()},
 		}
 		s.Network.Watch(func(peer protocol.Key, connected bool) {
 			if connected && peer == place.Key {

@@ -14,7 +14,7 @@ type Status struct {
 	Since      time.Time    `json:"since"`             // when Registered last changed
 	Tools      []string     `json:"tools,omitempty"`   // that are listed there
 	Fee        string       `json:"fee,omitempty"`     // the gateway's, such as 2%
-	Problem    string       `json:"problem,omitempty"` // why it is not registered, or a tool is left out
+	Problem    string       `json:"problem,omitempty"` // why it is not registered, or a tool is left out; none until the first answer
 }
 
 // Statuses returns how each registration stands, in the order in which they were given. r may be nil.

@@ -1,6 +1,7 @@
 package via
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -81,7 +82,7 @@ func (g *Gate) registrations(ctx context.Context, q Query) (all []*ahp.Registrat
 			return nil, 0, err
 		}
 		for _, raw := range answer.Registrations {
-			r, err := ahp.OpenRegistration(raw)
+			r, err := g.open(raw, q)
 			if err != nil {
 				return nil, 0, fmt.Errorf("the directory of the gateway %s is refused: %w", g.Peer.Short(), err)
 			}
@@ -95,6 +96,19 @@ func (g *Gate) registrations(ctx context.Context, q Query) (all []*ahp.Registrat
 	}
 	return nil, 0, protocol.TooLarge.Errorf("the directory of the gateway %s is longer than %d MiB or %d answers", g.Peer.Short(), maxDirectory>>20, maxPages).
 		WithHint("a call that names its provider, as TOOL@KEY, does not read it")
+}
+
+// open verifies a registration. One that was selected is in the tool's listing, and so has been verified, unless it is newer.
+func (g *Gate) open(raw []byte, q Query) (*ahp.Registration, error) {
+	if q.Select {
+		before, _ := g.listed.Peek(Query{Tool: q.Tool})
+		for _, o := range before.offers {
+			if bytes.Equal(o.Registration.Bytes(), raw) {
+				return o.Registration, nil
+			}
+		}
+	}
+	return ahp.OpenRegistration(raw)
 }
 
 // Forget has the next questions go to the gateway.

@@ -27,6 +27,7 @@ type payment struct {
 	Taken     bool   `json:"taken,omitzero"`
 	Reclaimed bool   `json:"reclaimed,omitzero"`
 	Back      uint64 `json:"back,omitzero"` // what reclaiming brought
+	Gone      uint64 `json:"gone,omitzero"` // what had been spent by then
 }
 
 func (p *payment) key() string { return paymentPrefix + p.ID }

@@ -62,21 +62,28 @@ func (m *mint) reclaim(ctx context.Context, p *payment) error {
 		return m.savePayment(p)
 	}
 	ended := *p
-	ended.Reclaimed, ended.Back = true, m.worth(left)
+	ended.Reclaimed, ended.Back, ended.Gone = true, m.worth(left), min(p.Amount, cashu.Sum(states[spent]))
 	if back := ended.Back; back > 0 {
 		entry := pay.Entry{From: p.To, To: m.account(), Amount: sat(back), Why: TakenBack, Ref: p.ID}
 		err = m.exchange(ctx, exchange{For: p.key(), Inputs: left, Entry: entry, Payment: &ended}, back)
 	} else {
 		err = m.store.Update(func(tx *store.Tx) error {
-			gone := min(p.Amount, cashu.Sum(states[spent]))
-			return errors.Join(tx.Save(p.key(), &ended),
-				pay.Move(tx, pay.Entry{From: p.To, To: pay.Lost, Amount: sat(gone), Why: SpentElsewhere, Ref: p.ID}))
+			if err := tx.Save(p.key(), &ended); err != nil || p.Why == pay.Call || p.Why == pay.TopUp { // whose loss counts against budgets
+				return err
+			}
+			return pay.Move(tx, pay.Entry{From: p.To, To: pay.Lost, Amount: sat(ended.Gone), Why: SpentElsewhere, Ref: p.ID})
 		})
 	}
 	if err == nil {
 		*p = ended
 	}
 	return err
+}
+
+// Gone implements pay.Tracer: a payee may take only some of the coins.
+func (w *Wallet) Gone(r store.Reader, id string) (protocol.Amount, error) {
+	p, _, err := store.Load[payment](r, paymentPrefix+id)
+	return sat(p.Gone), err
 }
 
 // Forget implements pay.Payer.

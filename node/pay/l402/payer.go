@@ -166,6 +166,15 @@ func (r *Rail) Reclaim(ctx context.Context, id string) (taken bool, _ error) {
 	return err == nil && p.Preimage != "", err
 }
 
+// Gone implements pay.Tracer: a mint may pay and give no preimage.
+func (r *Rail) Gone(from store.Reader, id string) (protocol.Amount, error) {
+	p, _, err := store.Load[payment](from, paymentPrefix+id)
+	if !p.Taken {
+		return 0, err
+	}
+	return p.Amount, nil
+}
+
 // end returns a payment that has ended, and starts nothing.
 func (r *Rail) end(ctx context.Context, id string) (*payment, error) {
 	done, err := r.turns.Take(ctx, paymentPrefix+id)
