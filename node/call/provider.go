@@ -122,6 +122,8 @@ func (j *job) match() error {
 		return protocol.NotFound.Errorf("the provider has no tool %q for this caller", ahp.ToolName(j.envelope.Tool))
 	case j.envelope.Model != "" && j.envelope.Model != j.tool.Model:
 		return protocol.EnvelopeMismatch.Errorf("the envelope names a model that is not the tool's")
+	case j.envelope.Safe && !j.tool.Safe:
+		return protocol.Unavailable.Errorf("%q is not safe to repeat, and the caller has an older listing in which it is", j.tool.Name)
 	}
 	if err := j.request.checkSize(); err != nil {
 		return err
@@ -150,7 +152,9 @@ func (p *Path) run(ctx context.Context, j *job) error {
 	cutShort := broken != nil || err != nil && (ctx.Err() != nil || errors.Is(err, errHungUp))
 	stalled := err != nil && late && (j.deaf || j.request.starved)
 	hurried := err != nil && late && j.timeout() < j.tool.Timeout // by a limit that the caller set
-	if (cutShort || stalled || hurried) && (j.ceiling > 0 || j.line != "") && (j.result.size > 0 || err == nil) && !p.isStopping(ctx) {
+	// A tool with side effects may have had them before it missed its body.
+	worked := j.result.size > 0 || err == nil || (broken != nil || j.request.starved) && !j.tool.Safe && j.pricing.Per == "" && j.stored == nil
+	if (cutShort || stalled || hurried) && (j.ceiling > 0 || j.line != "") && worked && !p.isStopping(ctx) {
 		// Otherwise a caller could have the output, or the work, for nothing.
 		j.failure = protocol.Cancelled.Errorf("the caller broke off or stalled, and pays for what it was sent")
 		if hurried {

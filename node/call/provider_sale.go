@@ -37,7 +37,7 @@ func (p *Path) Conclude(r *Relayed, settlement []byte) (paid bool, _ error) {
 	case r.free == nil: // it is paid, or was answered from its memo
 		return paid, nil
 	case settlement != nil:
-		p.acceptSettlement(r.free, r.Gateway, settlement)
+		p.acceptSettlement(r.free, r.receipt, r.Gateway, settlement)
 	}
 	row, err := r.free.Row.Encode()
 	if err != nil {
@@ -47,8 +47,8 @@ func (p *Path) Conclude(r *Relayed, settlement []byte) (paid bool, _ error) {
 }
 
 // acceptSettlement puts a settlement in a sale's row and returns it, unless it is refused.
-func (p *Path) acceptSettlement(s *sale, gateway protocol.Key, raw []byte) *ahp.Settlement {
-	_, settlement, err := ahp.OpenPapers(s.Row.Receipt, raw)
+func (p *Path) acceptSettlement(s *sale, receipt *ahp.ReceiptBody, gateway protocol.Key, raw []byte) *ahp.Settlement {
+	settlement, err := receipt.OpenSettlement(raw)
 	switch {
 	case err != nil:
 	case settlement.Gateway != gateway:
@@ -85,7 +85,11 @@ func (p *Path) Settle(gateway protocol.Key, id ahp.SettlementID, raw []byte) err
 	}
 	var settlement *ahp.Settlement
 	if s.Row.Paid = id; raw != nil {
-		settlement = p.acceptSettlement(s, gateway, raw)
+		var receipt ahp.ReceiptBody // the node's own, whose signature needs no check
+		if err := protocol.Decode(s.Row.Receipt, &receipt); err != nil {
+			return err
+		}
+		settlement = p.acceptSettlement(s, &receipt, gateway, raw)
 	}
 	row, err := s.Row.Encode()
 	if err != nil {

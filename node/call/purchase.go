@@ -32,7 +32,7 @@ type purchase struct {
 
 	// Of a call through a gateway:
 	Consumer protocol.Key `json:"consumer,omitzero"`
-	Purse    string       `json:"purse,omitempty"` // if it carries its payment; that, and not the Claim, is then counted
+	Carried  bool         `json:"carried,omitzero"` // its payment goes with it; that, and not the Claim, is then counted
 }
 
 // setTerms puts the bounds of a call in its envelope, and what it may cost in its target.
@@ -89,7 +89,7 @@ func (p *Path) buy(tx *store.Tx, e *errand, to target, envelope *ahp.Envelope) (
 		if to.rail() == ahp.RailBalance {
 			err = p.Wallet.Reserve(tx, bought.Claim)
 		} else {
-			bought.Purse = ahp.NewNonce()
+			bought.Carried = true
 		}
 		if err == nil {
 			err = tx.Save(purchasePrefix+string(id), bought)
@@ -114,7 +114,7 @@ func (p *Path) closePurchase(tx *store.Tx, b *purchase, why pay.Reason, cost pro
 		return nil
 	}
 	tx.Delete(purchasePrefix + string(b.ID))
-	if b.Purse != "" {
+	if b.Carried {
 		return nil
 	} else if why == "" { // it was refused
 		return p.Wallet.Release(tx, b.Claim)
@@ -133,7 +133,7 @@ func (p *Path) topUp(ctx context.Context, e *errand, refusal error) error {
 	switch {
 	case e.unaffordable != nil:
 		return e.unaffordable
-	case e.once == nil || e.once.purchase == nil || e.once.purchase.Purse != "" || e.topUps == maxTopUps:
+	case e.once == nil || e.once.purchase == nil || e.once.purchase.Carried || e.topUps == maxTopUps:
 		return refusal
 	}
 	e.topUps++

@@ -48,7 +48,7 @@ func costing(id ahp.SettlementID, cost protocol.Amount) pay.Ending {
 }
 
 func (w *passage) openPurse(ctx context.Context) (err error) {
-	if once := w.errand.once; once != nil && once.purchase != nil && once.purchase.Purse != "" {
+	if once := w.errand.once; once != nil && once.purchase != nil && once.purchase.Carried {
 		w.purse, err = w.path.purseOf(ctx, once.purchase)
 	}
 	return err
@@ -210,7 +210,7 @@ func (p *Path) inquireVia(ctx context.Context, b *purchase) error {
 		return protocol.Unavailable.Errorf("the call is still running")
 	}
 	afresh := to.Safe
-	if b.Purse != "" {
+	if b.Carried {
 		purse, err := p.purseOf(ctx, b)
 		if err != nil {
 			return err

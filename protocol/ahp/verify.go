@@ -81,12 +81,21 @@ func OpenPapers(rawReceipt, rawSettlement []byte) (*Receipt, *Settlement, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(rawSettlement) == 0 {
-		return nil, nil, protocol.Malformed.Errorf("the receipt came without its settlement")
-	}
-	s, err := OpenSettlement(rawSettlement)
+	s, err := r.OpenSettlement(rawSettlement)
 	if err != nil {
 		return nil, nil, err
+	}
+	return r, s, nil
+}
+
+// OpenSettlement verifies a settlement, and that it tells of the same trade as the receipt.
+func (r *ReceiptBody) OpenSettlement(raw []byte) (*Settlement, error) {
+	if len(raw) == 0 {
+		return nil, protocol.Malformed.Errorf("the receipt came without its settlement")
+	}
+	s, err := OpenSettlement(raw)
+	if err != nil {
+		return nil, err
 	}
 	var member string
 	switch {
@@ -99,7 +108,7 @@ func OpenPapers(rawReceipt, rawSettlement []byte) (*Receipt, *Settlement, error)
 	case r.Charge() != s.Charge() || r.Usage != s.Usage && !s.omitsUsage():
 		member = "the amount or usage"
 	default:
-		return r, s, nil
+		return s, nil
 	}
-	return nil, nil, protocol.Mismatch.Errorf("the receipt and the settlement disagree on %s", member)
+	return nil, protocol.Mismatch.Errorf("the receipt and the settlement disagree on %s", member)
 }
