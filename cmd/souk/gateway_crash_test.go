@@ -28,7 +28,7 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 	const funds, price, fee, callers = 1 << 16, 5000, 100, 6
 	const leastKills, mostKills, killFor = 9, 60, 10 * time.Second
 	mint, lightning := interop.StartMint(t, interop.MintOptions{FeePPK: 100}), interop.StartLightning(t)
-	gateway := newTrader(t, mint, lightning.B, 0, "--gateway")
+	gateway := newTrader(t, mint, lightning.B, funds, "--gateway") // to pay out in ecash what came by Lightning
 	via := gateway.status.Key.String()
 	shop := newTrader(t, mint, nil, 0, "--peer", gateway.status.Addrs[0], "--register-with", via)
 	buyer := newTrader(t, mint, lightning.A, funds, "--peer", gateway.status.Addrs[0])
@@ -128,8 +128,8 @@ func TestKillsAroundAGatewayLoseNoMoney(t *testing.T) {
 				return fmt.Errorf("a statement is %+v (%v): %s", s, err, state)
 			}
 		}
-		// Receiving the funds cost 1 sat, which is in no journal. The one channel has no fees.
-		if ecash != pay.Balance(totals.Unspent*1000) || totals.Unspent+totals.Fees != funds || fees+1000 != pay.Balance(totals.Fees*1000)+earned || sent != 0 {
+		// Receiving their funds cost the two 1 sat each, which is in no journal. The one channel has no fees.
+		if ecash != pay.Balance(totals.Unspent*1000) || totals.Unspent+totals.Fees != 2*funds || fees+2000 != pay.Balance(totals.Fees*1000)+earned || sent != 0 {
 			return fmt.Errorf("money is missing, or a fee is not accounted for: %s", state)
 		}
 		return nil

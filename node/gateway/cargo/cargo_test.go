@@ -111,8 +111,7 @@ func TestTheTranscriptIsThePublishedOne(t *testing.T) {
 		t.Fatal(err)
 	}
 	relay(fromB, fromA)
-	buyer.Queue([]byte(request[:2]))
-	must(buyer.Write([]byte(request[2:])))
+	must(buyer.Write([]byte(request)))
 	relay(fromA, fromB)
 	must(io.Copy(shop, bytes.NewReader(bytes.ToUpper(must(io.ReadAll(io.LimitReader(shop, 5)))))))
 	relay(fromB, fromA)

@@ -28,7 +28,6 @@ type Conn struct {
 
 	writing sync.Mutex
 	sealer  *noise.CipherState
-	queued  []byte
 }
 
 // A ControlError is a control message that came in place of cargo. It is the gateway's word,
@@ -73,7 +72,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// Write sends what is queued, and then p.
+// Write sends p at once.
 func (c *Conn) Write(p []byte) (int, error) {
 	err := c.seal(p)
 	if err == nil {
@@ -85,30 +84,9 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Queue holds a small p back, so that it travels in one message with the next Write or Send.
-func (c *Conn) Queue(p []byte) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	c.queued = append(c.queued, p...)
-}
-
-// Send sends what is queued, and then a control message, in the clear.
-func (c *Conn) Send(control *link.Control) error {
-	if err := c.seal(nil); err != nil {
-		return err
-	}
-	return c.session.Send(control)
-}
-
-// seal writes what is queued and p to the session.
 func (c *Conn) seal(p []byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if len(c.queued) > 0 {
-		p, c.queued = append(c.queued, p...), nil
-	} else if len(p) == 0 {
-		return nil
-	}
 	if err := c.Handshake(); err != nil {
 		return err
 	}
@@ -140,7 +118,7 @@ func (c *Conn) SetReadDeadline(t time.Time) error { return c.session.SetReadDead
 // SetWriteDeadline is the session's.
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.session.SetWriteDeadline(t) }
 
-// Close is the session's. What is only queued is not sent.
+// Close is the session's.
 func (c *Conn) Close() error { return c.session.Close() }
 
 // Reset is the session's.

@@ -131,21 +131,28 @@ func Respond(s *link.Session, envelope *ahp.SignedEnvelope, own Static) (*Conn, 
 	return c, binding, nil
 }
 
-func (h *handshake) openBinding(payload []byte, consumer protocol.Key) (b ahp.Binding, err error) {
-	if payload, err = unpad(payload); err == nil {
-		err = protocol.Decode(payload, &b)
+// openBinding reads and verifies a binding only if it is new for its key.
+func (h *handshake) openBinding(payload []byte, consumer protocol.Key) (_ ahp.Binding, err error) {
+	if payload, err = unpad(payload); err != nil {
+		return ahp.Binding{}, err
 	}
 	key := ahp.EncryptKey(h.PeerStatic())
-	if err != nil {
-		return ahp.Binding{}, err
-	} else if b.Sign != consumer || b.Encrypt != key {
-		return ahp.Binding{}, protocol.Mismatch.Errorf("the handshake was not made with a key that the envelope's consumer has bound")
-	}
-	if known, _ := h.own.peers.Peek(key); known.binding != b {
-		if err := b.Verify(); err != nil {
+	known, _ := h.own.peers.Peek(key)
+	fresh := known.text == "" || known.text != string(payload)
+	if fresh {
+		known = peer{shared: h.shared[key], text: string(payload)}
+		if err := protocol.Decode(payload, &known.binding); err != nil {
 			return ahp.Binding{}, err
 		}
-		h.own.peers.Add(key, peer{h.shared[key], b})
 	}
-	return b, nil
+	if known.binding.Sign != consumer || known.binding.Encrypt != key {
+		return ahp.Binding{}, protocol.Mismatch.Errorf("the handshake was not made with a key that the envelope's consumer has bound")
+	} else if fresh {
+		if err := known.binding.Verify(); err != nil {
+			return ahp.Binding{}, err
+		} else if len(payload) < classes[0] {
+			h.own.peers.Add(key, known)
+		}
+	}
+	return known.binding, nil
 }

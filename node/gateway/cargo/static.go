@@ -30,6 +30,7 @@ type Static struct {
 type peer struct {
 	shared  []byte      // by the two static keys
 	binding ahp.Binding // verified; zero for a provider
+	text    string      // that the binding was read from
 }
 
 // NewStatic returns the Static of a private key, and of the binding of its PublicKey.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"os"
 	"time"
 
 	"github.com/souk/souk/node/call"
@@ -113,9 +112,6 @@ func (t *tunnel) Read(p []byte) (int, error) {
 		return 0, t.refusal
 	}
 	n, err := t.Conn.Read(p)
-	if err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
-		return n, err
-	}
 	if said, ok := errors.AsType[*cargo.ControlError](err); ok {
 		t.hear(said.Control)
 	} else if err != io.EOF && !errors.Is(err, protocol.Unreachable) {

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// MaxGates is to how many gateways a node keeps links for its calls.
-	MaxGates = 64
+	// maxGates is to how many gateways a node keeps links for its calls.
+	maxGates = 64
 	// idleAfter is how long a link stays unused, at least, before it is closed.
 	idleAfter = 2 * time.Minute
 )
@@ -143,8 +143,8 @@ func (p *Pool) keep(slot link.Place, g *Gate) error {
 	switch {
 	case p.gates == nil:
 		return protocol.Unavailable.Errorf("the node is stopping")
-	case p.gates[slot] == nil && len(p.gates) >= MaxGates:
-		return protocol.LimitReached("gateways", idleAfter, "a node calls through at most %d gateways at a time", MaxGates)
+	case p.gates[slot] == nil && len(p.gates) >= maxGates:
+		return protocol.LimitReached("gateways", idleAfter, "a node calls through at most %d gateways at a time", maxGates)
 	}
 	p.gates[slot] = g
 	p.watchers.Go(func() { p.watch(slot, g) })
