@@ -58,7 +58,7 @@ func TestTheDocsCiteOnlyTestsThatExist(t *testing.T) {
 		if path.Ext(name) != ".md" {
 			continue
 		}
-		for _, test := range matches(`\b((?:Test|Fuzz|Benchmark)[A-Z]\w*|[\w/]+(?:\.txtar|_test\.go))\b`, text) {
+		for _, test := range matches(`\b((?:Test|Fuzz|Benchmark)[A-Z]\w*|[a-z0-9_/]+(?:\.txtar|_test\.go))\b`, text) {
 			if cited++; !exists[test] {
 				t.Errorf("%s cites %s, which does not exist", name, test)
 			}
