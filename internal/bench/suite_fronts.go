@@ -21,17 +21,21 @@ func frontsSuite(l *lab) (rows []row) {
 	plain := l.start("mcp-client", server.address)
 	through := l.start("mcp-client", agent.URL+"/mcp", tokenVariable+"="+agent.Token, toolVariable+"=plain__echo")
 	hyper := l.start("hypercall-client", agent.URL+"/tool/echo", tokenVariable+"="+agent.Token)
-	for _, w := range []*worker{plain, through, hyper} {
+	direct := l.start("souk-consumer", library.address)
+	hop := l.start("hypercall-client", l.start("http-echo", "").address)
+	for _, w := range []*worker{plain, through, hyper, direct, hop} {
 		w.do(job{Callers: 32, Bytes: 200, Millis: 500}) // warm up
 	}
 
 	rate := func(w *worker) func() float64 {
 		return func() float64 { return w.do(job{Callers: 32, Bytes: 200, Millis: 1500}).PerSecond }
 	}
-	got := inTurn(rate(plain), rate(through), rate(hyper))
+	got := inTurn(rate(plain), rate(through), rate(hyper), rate(direct), rate(hop))
 	rows = append(rows,
 		report("MCP to MCP, 200 B, 32 callers", "calls/s", got[1], got[0]).atLeast(0.5),
 		report("hypercall, 200 B, 32 callers", "calls/s", got[2], got[0]).atLeast(1.5),
+		report("floor of MCP to MCP: plain MCP, a library call and a bare HTTP hop", "calls/s", oneAfterAnother(got[0], got[3], got[4]), got[0]),
+		report("floor of a hypercall: a library call and a bare HTTP hop", "calls/s", oneAfterAnother(got[3], got[4]), got[0]),
 	)
 	for _, size := range []struct {
 		name  string
@@ -47,6 +51,16 @@ func frontsSuite(l *lab) (rows []row) {
 		)
 	}
 	return append(rows, listingRows(l)...)
+}
+
+// oneAfterAnother returns the rate of a job that is made of steps, each of which keeps
+// every core busy at its own rate.
+func oneAfterAnother(rates ...float64) float64 {
+	var seconds float64
+	for _, rate := range rates {
+		seconds += 1 / rate
+	}
+	return 1 / seconds
 }
 
 func (d *daemon) addAgent() (agent api.Admitted) {

@@ -64,6 +64,7 @@ var roles = map[string]func(context.Context, setup) (player, error){
 	"mcp-client":    mcpClient,
 
 	"hypercall-client": hypercallClient,
+	"http-echo":        httpEcho,
 }
 
 func playRole(role string) error {
