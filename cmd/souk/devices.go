@@ -48,7 +48,7 @@ func (c *cli) printDevices(devices []hub.Device) {
 		case !d.LastSeen.IsZero():
 			state = "last seen " + d.LastSeen.Local().Format(time.DateTime)
 		}
-		if d.Grants != nil && len(d.Grants.Tools) > 0 {
+		if d.Grants != nil {
 			may = describeGrants(*d.Grants)
 		}
 		rows = append(rows, []string{d.Name, string(d.DID), state, line(strings.Join(d.Tools, ", ")), may})
@@ -64,7 +64,7 @@ func (c *cli) grantDevice() *cobra.Command {
 	command := &cobra.Command{
 		Use:               "grant NAME --tools PATTERN... [--strangers]",
 		Short:             "Say which tools a device may call",
-		Long:              "Replace all of a device's grants. At first it may call nothing; `--tools '*'` lets it call any tool.",
+		Long:              "Replace all of a device's grants. `--tools '*'` lets it call any tool, as it may at first.",
 		Example:           "  souk devices grant thermo --tools 'aircon.*'",
 		Args:              takes(1, 1),
 		ValidArgsFunction: first(c.completeDevices),

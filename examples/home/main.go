@@ -59,9 +59,6 @@ func run(broker string, out io.Writer) {
 	for _, question := range must(souk[[]approval](dir, "approvals")) {
 		must(souk[any](dir, "approve", question.ID))
 	}
-	// A device calls only what it is granted.
-	must(souk[any](dir, "devices", "grant", "thermo", "--tools", "aircon.*"))
-	must(souk[any](dir, "devices", "grant", "aircon", "--tools", "thermo.read"))
 
 	assistant := must(node.Open(ctx, node.Config{InMemory: true, Listen: []string{loopback}}))
 	defer assistant.Close()

@@ -18,7 +18,6 @@ import (
 	"github.com/souk/souk/internal/front/hub"
 	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/node"
-	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/protocol/tool"
 )
 
@@ -50,8 +49,7 @@ func soukHub(ctx context.Context, s setup) (player, error) {
 			waiting, err := n.Approvals().List()
 			for _, approval := range waiting {
 				_, failure := n.Approvals().Approve(ctx, approval.ID)
-				_, refusal := n.Hub().Grant(approval.Subject, access.Grants{Tools: []string{"*"}})
-				err = errors.Join(err, failure, refusal)
+				err = errors.Join(err, failure)
 			}
 			return err
 		},

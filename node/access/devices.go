@@ -11,12 +11,6 @@ func (as *Agents) AddDevice(name, did string, grants *Grants) (*Agent, error) {
 // RemoveDevice is Remove for a device's agent.
 func (as *Agents) RemoveDevice(name, did string) error { return as.remove(name, did) }
 
-// AllowsTool is that of the agent's grants, except that a device with no patterns may call
-// nothing: to approve a sensor is not to let it open the door.
-func (a *Agent) AllowsTool(name string) bool {
-	return (a.Device == "" || len(a.Tools) > 0) && a.Grants.AllowsTool(name)
-}
-
 // checkHolder refuses to treat an agent as another device's, or as none's, than it is.
 func (a *Agent) checkHolder(device string) error {
 	switch {

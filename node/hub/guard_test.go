@@ -23,16 +23,9 @@ func TestATaskForOneHubCannotBeReplayedAtAnother(t *testing.T) {
 		h.is(member.Share(says("diary")), nil)
 		pass(5 * time.Second)
 
-		to := msg.DIDOf(member.Key())
-		asked := d.asks(to, "diary")
+		asked := d.toHub(msg.TypeTaskRequest, msg.TaskRequest{Capability: "diary", Provider: msg.DIDOf(member.Key())})
 		h.equal([]string{d.send(asked).Type}, msg.TypeTaskAccept)
-		for _, m := range []*msg.Message{
-			asked, d.toHub(msg.TypeTaskCancel, msg.Reply{ReplyTo: asked.ID}),
-			must(d.Compose(msg.TypeTaskRequest, to.Address(), msg.TaskRequest{Capability: "diary"})), // which names no hub
-		} {
-			_, err := other.Hub().Receive(t.Context(), m.Bytes(), twin.wire)
-			h.is(err, protocol.Mismatch)
-		}
+		h.equal([]string{twin.send(asked).Type}, msg.TypeTaskReject)
 	})
 }
 

@@ -19,7 +19,6 @@ import (
 
 	"github.com/souk/souk/internal/sim"
 	"github.com/souk/souk/node"
-	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/hub"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/protocol/msg"
@@ -187,7 +186,6 @@ func (d *device) enrol() *device {
 	d.h.t.Helper()
 	d.say(msg.TypeRegister, d.declared)
 	d.h.is(d.h.approve(d), nil)
-	must(d.h.Hub().Grant(string(d.DID()), access.Grants{Tools: []string{"*"}}))
 	return d
 }
 

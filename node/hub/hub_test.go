@@ -64,8 +64,6 @@ func TestDeviceFromRegistrationToRemoval(t *testing.T) {
 		t.Errorf("a stranger sees %v, %v", found, err)
 	}
 
-	_, err = h.Grant("thermo", access.Grants{Tools: []string{"thermo.*"}})
-	is(err, nil)
 	is(send(msg.TypeTaskRequest, read), nil)
 	_, err = h.Receive(t.Context(), last, l)
 	is(err, protocol.Replay)

@@ -64,10 +64,8 @@ func (h *Hub) open(raw []byte) (*msg.Message, error) {
 	switch mine := m.Recipient == h.DID().Address(); {
 	case m.Sender == h.DID():
 		return m, protocol.Mismatch.Errorf("the envelope is the hub's own")
-	case !mine && m.Type == msg.TypeTaskRequest: // any hub that has approved the device would run it
-		return m, protocol.Mismatch.Errorf("the %s is for %s, and this hub is %s", m.Type, m.Recipient, h.DID()).
-			WithHint("address it to the hub, and name a device or a node in payload.provider")
-	case m.Recipient == msg.Anyone, !mine && msg.IsReserved(m.Type) && m.Type != msg.TypeAck:
+	case m.Recipient == msg.Anyone,
+		!mine && msg.IsReserved(m.Type) && m.Type != msg.TypeTaskRequest && m.Type != msg.TypeTaskCancel && m.Type != msg.TypeAck:
 		return m, protocol.Mismatch.Errorf("the %s is for %s, and this hub is %s", m.Type, m.Recipient, h.DID())
 	}
 	return m, m.Fresh(time.Now())

@@ -209,7 +209,7 @@ func question(d *Declaration, added []string) access.Approval {
 	summary := fmt.Sprintf("let the device %s (%s) add %d: %s", d.Agent.Name, d.Agent.DID, len(added), strings.Join(added, ", "))
 	if len(added) == 0 {
 		_, all := d.within(&Declaration{})
-		summary = fmt.Sprintf("let the device %s (%s) join over %s", d.Agent.Name, d.Agent.DID, d.Endpoint.Protocol)
+		summary = fmt.Sprintf("let the device %s (%s) join over %s, and call the network's tools as an agent", d.Agent.Name, d.Agent.DID, d.Endpoint.Protocol)
 		if len(all) > 0 {
 			summary += fmt.Sprintf(". Its capabilities and groups (%d): %s", len(all), strings.Join(all, ", "))
 		}

@@ -156,9 +156,14 @@ func (h *Hub) requestOf(s *stay, m *msg.Message) (r task.Request, _ error) {
 	if len(asked.Params) > 0 {
 		r.Params = asked.Params
 	}
-	to := cmp.Or(asked.Provider, h.DID())
+	to, isDID := m.Recipient.DID()
+	if to == h.DID() {
+		to = cmp.Or(asked.Provider, to)
+	}
 	key, isKey := to.Key()
 	switch other, approved := h.find(to); {
+	case !isDID || asked.Provider != "" && asked.Provider != to:
+		return r, protocol.Mismatch.Errorf("a task is for one DID: its recipient, or if that is the hub, any payload.provider")
 	case to == h.DID():
 	case approved != nil:
 		r.Tool, r.Provider = approved.Agent.Name+"."+asked.Capability, s.Network.Self()

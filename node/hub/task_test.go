@@ -18,7 +18,7 @@ import (
 )
 
 func (d *device) asks(to msg.DID, capability string) *msg.Message {
-	return d.toHub(msg.TypeTaskRequest, msg.TaskRequest{Capability: capability, Provider: to})
+	return must(d.Compose(msg.TypeTaskRequest, to.Address(), msg.TaskRequest{Capability: capability}))
 }
 
 // runs returns the result or the refusal of a task.

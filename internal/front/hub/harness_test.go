@@ -16,7 +16,6 @@ import (
 	"github.com/souk/souk/internal/config"
 	"github.com/souk/souk/internal/daemon"
 	"github.com/souk/souk/node"
-	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/msg"
 )
@@ -72,7 +71,6 @@ func (h *home) add(name, url string, capabilities ...device.Capability) *device.
 func (h *home) approve() {
 	for _, question := range must(h.node.Approvals().List()) {
 		must(h.node.Approvals().Approve(h.ctx, question.ID))
-		must(h.node.Hub().Grant(question.Subject, access.Grants{Tools: []string{"*"}}))
 	}
 }
 
