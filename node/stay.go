@@ -79,7 +79,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 	s.parts = append(s.parts, s.network)
 	s.reputation, err = reputation.Open(reputation.Config{
 		Store: n.store, Network: s.network.ID(), Log: n.log, Policy: n.config.Policy, MoreGateways: n.knownGateways,
-		Members: s.members, Barred: s.network.IsBarred,
+		Members: s.members, IsMember: s.network.IsMember, Barred: s.network.IsBarred,
 	})
 	if err != nil {
 		return err

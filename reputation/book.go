@@ -12,6 +12,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -43,10 +44,11 @@ type Config struct {
 	// MoreGateways, if set, returns others that can change. Call Reconsider when they do.
 	MoreGateways func() []protocol.Key
 
-	// Members returns those of a private network, and Barred reports whether a key
-	// was kicked or revoked. Call Reconsider when their answers change.
-	Members func() []protocol.Key
-	Barred  func(protocol.Key) bool
+	// Members returns those of a private network, IsMember tells one, and Barred reports
+	// whether a key was kicked or revoked. Call Reconsider when their answers change.
+	Members  func() []protocol.Key
+	IsMember func(protocol.Key) bool
+	Barred   func(protocol.Key) bool
 }
 
 // A Book is one node's view of everyone else. It is safe for concurrent use. What
@@ -88,6 +90,9 @@ func Open(config Config) (*Book, error) {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	if config.Members == nil {
 		config.Members = func() []protocol.Key { return nil }
+	}
+	if config.IsMember == nil {
+		config.IsMember = func(key protocol.Key) bool { return slices.Contains(config.Members(), key) }
 	}
 	if config.Barred == nil {
 		config.Barred = func(protocol.Key) bool { return false }

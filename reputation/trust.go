@@ -65,6 +65,11 @@ func (b *Book) Untrust(key protocol.Key) error {
 // Trusts reports whether the operator trusts key, and it is not shunned.
 func (b *Book) Trusts(key protocol.Key) bool { return b.contacts.Load().lists(key) && !b.Shuns(key) }
 
+// Knows reports whether key is more to this node than a stranger: it is trusted or a member, and not shunned.
+func (b *Book) Knows(key protocol.Key) bool {
+	return b.Trusts(key) || b.config.IsMember(key) && !b.Shuns(key)
+}
+
 // Trusted returns the trusted keys, in order of name and then of key.
 func (b *Book) Trusted() []Contact {
 	var contacts []Contact

@@ -7,6 +7,7 @@ import (
 
 	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/internal/front/web"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 )
 
@@ -24,7 +25,7 @@ func (d *Daemon) PageLink() (string, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
-		return "", protocol.Unavailable.Errorf("the node is stopping")
+		return "", work.ErrStopping()
 	}
 	if p.page == nil {
 		// The port is not kept: a program that could foresee it could leave a service worker there.

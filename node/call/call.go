@@ -55,14 +55,14 @@ type Path struct {
 	surveyed      sync.Once // Reachable has waited for one search
 
 	ctx   context.Context // ends at Close
-	stop  context.CancelFunc
+	stop  context.CancelCauseFunc
 	tasks work.Group
 }
 
 // Open starts to serve the shelf's tools.
 func Open(config Config) *Path {
 	p := &Path{Config: config, self: config.Store.Signer().Key(), choices: newChoices(), web: newWeb(config.Store.Signer())}
-	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.remote, p.local = newStreams(p.dialPeer), newStreams(p.dialSelf)
 	p.gates = via.NewPool(via.Config{Store: p.Store, Network: p.Network, Reach: p.Discovery.Reach, Learned: p.Reputation.Reconsider})
 	p.Network.Host().SetStreamHandler(callProtocol, p.acceptPeer)
@@ -86,7 +86,7 @@ func Open(config Config) *Path {
 // Close cancels the calls under way, and returns when their handlers have.
 func (p *Path) Close() error {
 	p.tasks.Stop()
-	p.stop()
+	p.stop(errStopped())
 	p.remote.close()
 	p.local.close()
 	p.gates.Close()
@@ -95,19 +95,7 @@ func (p *Path) Close() error {
 	return nil
 }
 
-// enter admits work that Close cancels and waits for. It must end with leave.
-func (p *Path) enter(ctx context.Context) (_ context.Context, leave func(), _ error) {
-	if !p.tasks.Enter() {
-		return nil, nil, errClosing()
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	untie := context.AfterFunc(p.ctx, func() { cancel(errStopped()) })
-	return ctx, func() { untie(); cancel(nil); p.tasks.Done() }, nil
-}
-
-func errClosing() error { return protocol.Unavailable.Errorf("the node is stopping") }
-
 // knows reports whether key is more to this node than a stranger.
 func (p *Path) knows(key protocol.Key) bool {
-	return key == p.self || p.Network.IsMember(key) || p.Reputation.Trusts(key)
+	return key == p.self || p.Reputation.Knows(key)
 }

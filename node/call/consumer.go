@@ -6,72 +6,13 @@ import (
 	"errors"
 	"time"
 
-	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/access"
-	"github.com/souk/souk/node/gateway/via"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
-	"github.com/souk/souk/protocol/tool"
 )
 
 // maxAttempts is how often one call is sent, to all providers together.
 const maxAttempts = 4
-
-// An errand is one call, on the consumer's side.
-type errand struct {
-	*Request
-	agent   *access.Agent // nil if the call is the operator's
-	address ahp.Address   // zero unless the tool is given by URL
-	params  []byte
-	body    *upload        // nil if there is none
-	once    *onceOnly      // nil unless the call has an id or a price
-	passed  []protocol.Key // providers that were tried in vain
-	doubted protocol.Key   // the provider that may have run the call unanswered
-	trial   bool           // the usual provider keeps its place, whoever answers
-
-	route *route    // nil unless the call goes through a gateway
-	gate  *via.Gate // the link to that, once there is one
-
-	topUps       int
-	unaffordable error             // why the call went with no payment, in hope of a free quota
-	dealEnded    *protocol.Problem // the provider's word that the call's deal is over
-}
-
-func (e *errand) byURL() bool { return e.address.Origin != "" }
-
-// A target is where a call goes.
-type target struct {
-	Provider protocol.Key   `json:"provider"`
-	Tool     string         `json:"tool"` // as the provider spells it
-	Model    string         `json:"model,omitempty"`
-	Key      ahp.EncryptKey `json:"key,omitzero"`
-	Private  bool           `json:"private,omitzero"`
-	Safe     bool           `json:"safe,omitzero"`
-	Timeout  int64          `json:"timeout,omitzero"` // seconds
-
-	Pricing tool.Pricing    `json:"pricing,omitzero"`
-	Ceiling protocol.Amount `json:"ceiling,omitzero"` // of this call; 0 if it is free
-	Deal    string          `json:"deal,omitempty"`   // that sets the Pricing
-	Line    string          `json:"line,omitempty"`   // of that deal
-
-	Gateway *route `json:"gateway,omitzero"`
-
-	site    *site    // of a call by URL
-	passage *passage // of one through a gateway
-}
-
-func targetOf(l discovery.Listing) target {
-	return target{
-		Provider: l.Provider, Tool: l.Name, Model: l.Model, Key: l.EncryptKey,
-		Private: l.Private, Safe: l.Safe, Timeout: l.Timeout, Pricing: l.Pricing,
-	}
-}
-
-// patience is how long a provider has: to wait for a slot, to run, and some more.
-func (t target) patience() time.Duration {
-	seconds := min(cmp.Or(t.Timeout, int64(tool.DefaultTimeout/time.Second)), int64(tool.MaxTimeout/time.Second))
-	return 2*time.Duration(seconds)*time.Second + 30*time.Second
-}
 
 // Call is the consumer's half of a call. When it returns a Result, the receipt
 // and settlement are in the ledger, on disk.
@@ -86,7 +27,7 @@ func (p *Path) Call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 	if err = cmp.Or(err, ctx.Err(), p.Store.Err()); err != nil {
 		return nil, err
 	}
-	ctx, leave, err := p.enter(ctx)
+	ctx, leave, err := p.tasks.Begin(ctx, p.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -116,34 +57,6 @@ func (p *Path) Call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 	return nil, err
 }
 
-func (p *Path) newErrand(agent *access.Agent, r *Request) (e *errand, err error) {
-	e = &errand{Request: r, agent: agent, body: newUpload(r)}
-	if e.params, err = r.check(); err == nil && ahp.IsAddress(r.Tool) {
-		e.address, e.params, err = addressOf(r, e.params)
-	}
-	if err == nil {
-		e.route, err = routeOf(r)
-	}
-	return e, cmp.Or(err, p.checkGrants(e))
-}
-
-func (e *errand) leaveGate() {
-	if e.gate != nil {
-		e.gate.Leave()
-	}
-}
-
-func errStopped() error {
-	return protocol.OutcomeUnknown.Errorf("this node stopped before the call ended")
-}
-
-func onceHint(once bool) string {
-	if once {
-		return "send it again later, with the same id"
-	}
-	return "a call with an id (--id) can be sent again without running twice"
-}
-
 // pursue sends the call for as long as that is safe and there is somewhere to send it.
 func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure error) {
 	for tries, again := 0, true; again && tries < maxAttempts; tries++ {
@@ -166,20 +79,6 @@ func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure e
 		}
 	}
 	return result, failure
-}
-
-// NeverStarted reports whether a provider's error means that the tool did not run.
-func NeverStarted(err error) bool {
-	if _, unsent := errors.AsType[*unsentError](err); unsent {
-		return true
-	}
-	switch protocol.ProblemOf(err).Kind() {
-	case protocol.Unreachable, protocol.Unavailable, protocol.NotFound, protocol.Limit, protocol.InvalidParams,
-		protocol.PaymentRequired, protocol.PriceChanged, protocol.DealEnded:
-		_, local := errors.AsType[*localError](err)
-		return !local
-	}
-	return false
 }
 
 // order returns the call as it goes to a target, and sets the target's ceiling.
@@ -260,10 +159,8 @@ func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, deliv
 	case timed.Err() != nil:
 		err = protocol.OutcomeUnknown.Errorf("%s did not answer in %v", to.Provider.Short(), to.patience())
 	}
-	// A server may claim any key, until it signs. And how long a stored call took says nothing.
-	// Nor is a failure through a gateway known to be the provider's.
-	if (result != nil || !e.byURL() && e.route == nil) && !e.route.isUnlinked() && (!e.Stored || errors.Is(err, protocol.Mismatch)) {
-		p.observe(to.Provider, err, time.Since(started))
+	if to.Provider != p.self && e.tellsOfProvider(result, err) {
+		p.Reputation.Observe(to.Provider, err == nil, time.Since(started))
 	}
 	return result, got.delivered(), err
 }
@@ -279,40 +176,4 @@ func (p *Path) carrierTo(e *errand, to target) carrier {
 		return p.local
 	}
 	return p.remote
-}
-
-// mayRetry reports whether a failed attempt leaves the call free to be sent
-// again, and notes where it must not go.
-func (e *errand) mayRetry(to target, err error) bool {
-	switch _, local := errors.AsType[*localError](err); {
-	case local:
-	case NeverStarted(err):
-		e.passed = append(e.passed, to.Provider)
-		return e.unbind() && !errors.Is(err, protocol.InvalidParams) && to.Deal == "" // another would charge its own price
-	case errors.Is(err, protocol.OutcomeUnknown):
-		// The way may have gone stale, so the same provider gets a second chance.
-		second := e.doubted == to.Provider
-		if e.doubted = to.Provider; second {
-			e.passed = append(e.passed, to.Provider)
-		}
-		if e.once != nil {
-			e.once.settled = true
-			return !second
-		}
-		return to.Safe
-	}
-	return false
-}
-
-// observe tells the node's reputation how a call went, unless that was the
-// caller's doing or a fair refusal.
-func (p *Path) observe(provider protocol.Key, err error, took time.Duration) {
-	if provider == p.self {
-		return
-	}
-	if _, local := errors.AsType[*localError](err); err != nil &&
-		(local || NeverStarted(err) || errors.Is(err, protocol.Conflict) || errors.Is(err, protocol.ResultGone)) {
-		return
-	}
-	p.Reputation.Observe(provider, err == nil, took)
 }

@@ -116,7 +116,7 @@ func (e *errand) bind(to target, envelope *ahp.Envelope, paid bool) error {
 		return nil
 	}
 	var bought *purchase
-	err := o.path.updater(e.Stored, to.Provider)(func(tx *store.Tx) (err error) {
+	err := o.path.Updater(e.Stored, to.Provider)(func(tx *store.Tx) (err error) {
 		if paid {
 			bought, err = o.path.buy(tx, e, to, envelope)
 		}

@@ -65,7 +65,7 @@ func (p *Path) preview(ctx context.Context, agent *access.Agent, r Request) (tar
 	if err != nil {
 		return target{}, err
 	}
-	ctx, leave, err := p.enter(ctx)
+	ctx, leave, err := p.tasks.Begin(ctx, p.ctx)
 	if err != nil {
 		return target{}, err
 	}

@@ -19,7 +19,7 @@ func (p *Path) Serve(ctx context.Context, caller protocol.Key, r Request) (*Resu
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	ctx, leave, err := p.enter(ctx)
+	ctx, leave, err := p.tasks.Begin(ctx, p.ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -191,7 +191,7 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 		}
 		return nil, err
 	}
-	return p.settle(j, p.updater(j.stored != nil, j.caller.Key), func(tx *store.Tx, done *Outcome) error {
+	return p.settle(j, p.Updater(j.stored != nil, j.caller.Key), func(tx *store.Tx, done *Outcome) error {
 		m.Value.Outcome, m.Value.Request = done, sum(j.request.hash)
 		if size := int64(len(kept.result)); !kept.overflowed && charge(tx, m.Caller, usage{Bytes: size}) == nil {
 			m.Bytes, m.Value.Kept, m.Value.Result, m.Value.ContentType = size, true, kept.result, j.result.ContentType

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
@@ -59,7 +60,7 @@ func (w tunnelWire) release(bytes int)       { w.memory.release(bytes) }
 // If it reports that a receipt was signed, the gateway's answer must be given to Conclude.
 func (p *Path) AnswerRelayed(r *Relayed) (signed bool) {
 	if !p.tasks.Enter() {
-		r.Tunnel.End(0, ahp.Usage{}, errClosing())
+		r.Tunnel.End(0, ahp.Usage{}, work.ErrStopping())
 		return false
 	}
 	defer p.tasks.Done()

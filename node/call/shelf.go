@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
@@ -81,7 +82,7 @@ func (s *Shelf) vet(t tool.Tool) (*item, error) {
 
 func (s *Shelf) put(it *item) error {
 	if s.items == nil {
-		return errClosing()
+		return work.ErrStopping()
 	}
 	name := tool.Fold(it.Name)
 	count, listed := len(s.items)+1, s.listed+it.listedSize

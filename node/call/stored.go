@@ -37,9 +37,9 @@ func (p *Path) Release(tx *store.Tx, id string) error { return forgetMemo(tx, st
 // Released follows the Release of a call that had no receipt.
 func (p *Path) Released() { p.unanswered.Ring() }
 
-// updater returns how to write a step of a call with a peer. Writes reach the disk in order, so
+// Updater returns how to write a step of a call with a peer. Writes reach the disk in order, so
 // a node that stores a call to itself waits only before the tool runs and for the ledger.
-func (p *Path) updater(stored bool, peer protocol.Key) func(func(*store.Tx) error) error {
+func (p *Path) Updater(stored bool, peer protocol.Key) func(func(*store.Tx) error) error {
 	if stored && peer == p.self {
 		return p.Store.UpdateLazily
 	}
@@ -55,7 +55,7 @@ func (p *Path) Plan(ctx context.Context, agent *access.Agent, r Request) (provid
 	} else if _, err := ahp.NewRequestHash(ahp.ToolPath(r.Tool), e.params, false); err != nil {
 		return provider, nil, err
 	}
-	ctx, leave, err := p.enter(ctx)
+	ctx, leave, err := p.tasks.Begin(ctx, p.ctx)
 	if err != nil {
 		return provider, nil, err
 	}
@@ -111,7 +111,7 @@ func (p *Path) ServeStored(ctx context.Context, o *Order, s *Storage) (*Outcome,
 	if !o.Envelope.Once {
 		return nil, protocol.Malformed.Errorf("a stored call's envelope must be once-only")
 	}
-	ctx, leave, err := p.enter(ctx)
+	ctx, leave, err := p.tasks.Begin(ctx, p.ctx)
 	if err != nil {
 		return nil, err
 	}

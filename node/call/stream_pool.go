@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 )
@@ -51,7 +52,7 @@ func (s *streams) take(ctx context.Context, provider protocol.Key) (*line, error
 	s.mu.Unlock()
 	if closed {
 		s.give(provider, l, false)
-		return nil, errClosing()
+		return nil, work.ErrStopping()
 	}
 	return l, nil
 }

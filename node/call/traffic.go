@@ -35,7 +35,7 @@ func (t *Traffic) Make(call func() (*Result, error)) (_ *Result, err error) {
 	end := t.begin(store.Consumer, &t.made)
 	defer func() { end(err) }()
 	if t.Begun() && t.earlier.Load() == 0 {
-		return nil, errClosing()
+		return nil, work.ErrStopping()
 	}
 	return call()
 }

@@ -11,6 +11,7 @@ import (
 	p2p "github.com/libp2p/go-libp2p/core/network"
 
 	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 )
 
@@ -98,7 +99,7 @@ func (w peerWire) release(bytes int) { w.Scope().ReleaseMemory(bytes) }
 // dialSelf lets a node call its own tools just as it would another's.
 func (p *Path) dialSelf(context.Context, protocol.Key) (wire, error) {
 	if !p.tasks.Enter() {
-		return nil, errClosing()
+		return nil, work.ErrStopping()
 	}
 	near, far := net.Pipe()
 	go func() {

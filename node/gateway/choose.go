@@ -32,7 +32,7 @@ func (g *Gateway) choose(e *ahp.Envelope, priced bool) (listing, error) {
 			return listing{}, errNoLedger()
 		}
 		verdict, rated := g.config.Standing(provider)
-		verdict.Untried = max(earned, rated) < Established && !g.knows(provider)
+		verdict.Untried = max(earned, rated) < Established && !g.config.Reputation.Knows(provider)
 		verdict.Calls = reputation.Calls{OK: 1, Millis: float64(l.provider.RTT()) / float64(time.Millisecond)}
 		offers[provider], candidates = l, append(candidates, reputation.Candidate{Provider: provider, Verdict: verdict, Price: price})
 	}

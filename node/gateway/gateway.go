@@ -132,11 +132,6 @@ func (g *Gateway) Terms() link.Hello {
 	return link.Hello{Gateway: g.self, Fee: g.fee, Rails: g.config.Wallet.Accepts(), Keeps: int64(g.limits.keeps / time.Second), URL: g.config.URL}
 }
 
-// knows reports whether a key is more to the gateway than a stranger.
-func (g *Gateway) knows(key protocol.Key) bool {
-	return g.config.Network.IsMember(key) || g.config.Reputation.Trusts(key)
-}
-
 // serves refuses a key that the operator has blocked. Its money is still its own.
 func (g *Gateway) serves(key protocol.Key) error {
 	if g.config.Reputation.Shuns(key) {

@@ -28,14 +28,12 @@ func (g *Gateway) Serve(ctx context.Context, conn net.Conn, role link.Role, owns
 }
 
 func (g *Gateway) serve(ctx context.Context, conn net.Conn, role link.Role, peer protocol.Key, owns func(string) bool) error {
-	if !g.tasks.Enter() {
+	ctx, done, err := g.tasks.Begin(ctx, g.ctx)
+	if err != nil {
 		conn.Close()
 		return errStopping()
 	}
-	defer g.tasks.Done()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(g.ctx, cancel)()
+	defer done()
 
 	// libp2p limits each address by itself, and behind a proxy on this machine all have one.
 	from, remote := addressOf(conn)
@@ -89,8 +87,8 @@ func (g *Gateway) greet(ctx context.Context, conn net.Conn, from claimant, role 
 	if err != nil {
 		return nil, err
 	}
-	p := &party{Link: l, claimant: claimant{l.Peer.String(), g.knows(l.Peer)}, ctx: ctx}
-	if !g.knows(l.Peer) {
+	p := &party{Link: l, claimant: claimant{l.Peer.String(), g.config.Reputation.Knows(l.Peer)}, ctx: ctx}
+	if !g.config.Reputation.Knows(l.Peer) {
 		l.Arriving = &g.fromStrangers
 	}
 	if err = g.admits(l.Peer); err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/node/call"
 	"github.com/souk/souk/node/task"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/msg"
 	"github.com/souk/souk/protocol/tool"
@@ -205,9 +206,8 @@ func (h *Hub) resume(s *stay) error {
 // collect waits for a task, unless it failed to start, and sends its result until that is acknowledged.
 func (h *Hub) collect(s *stay, d *device, o *owed, failed error) {
 	defer h.release(d, o)
-	ctx, cancel := context.WithCancel(s.ctx)
+	ctx, cancel := work.Within(s.ctx, d.ctx)
 	defer cancel()
-	defer context.AfterFunc(d.ctx, cancel)()
 
 	var told tool.Progress
 	reader := task.Reader{Changed: func(t *task.Task) {

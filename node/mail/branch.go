@@ -117,13 +117,11 @@ func isPassing(p *protocol.Problem) bool {
 // member or trusted key, a device of their hub, or a group. nil means that the recipient has it; for a
 // group, all that can be reached now. The device retries otherwise, since only it can sign afresh.
 func (o *Office) Relay(ctx context.Context, m *msg.Message) error {
-	if !o.tasks.Enter() {
-		return errStopping()
+	ctx, done, err := o.tasks.Begin(ctx, o.ctx)
+	if err != nil {
+		return err
 	}
-	defer o.tasks.Done()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(o.ctx, cancel)()
+	defer done()
 	if err := checkPlain(m); err != nil {
 		return err
 	} else if _, isNode := o.nodeOf(m.Sender); isNode {

@@ -90,7 +90,7 @@ func (o *Office) openDirectory() (err error) {
 		Name: "mailboxes", MaxSize: maxMailbox,
 		Open: func(raw []byte) (replica.Record, error) { return openMailbox(raw, o.config.Network.ID()) },
 		Voice: func(key protocol.Key) float64 {
-			if o.isKnown(key) {
+			if o.config.Reputation.Knows(key) {
 				return 1
 			}
 			return 0
@@ -198,7 +198,7 @@ func (o *Office) known() []*mailbox {
 	o.directory.mu.Lock()
 	boxes := slices.Collect(maps.Values(o.directory.boxes))
 	o.directory.mu.Unlock()
-	boxes = slices.DeleteFunc(boxes, func(b *mailbox) bool { return b.Node == o.self || !o.isKnown(b.Node) })
+	boxes = slices.DeleteFunc(boxes, func(b *mailbox) bool { return b.Node == o.self || !o.config.Reputation.Knows(b.Node) })
 	slices.SortFunc(boxes, func(a, b *mailbox) int { return a.Node.Compare(b.Node) })
 	return boxes
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/msg"
 	"github.com/souk/souk/store"
@@ -48,7 +49,7 @@ func (o *Office) keep(from protocol.Key, m *msg.Message) error {
 		if s.Via = from; from != o.self {
 			s.Share = "devices of " + from.String() // of which a hub can make up any number
 		}
-	case from != o.self && !o.isKnown(from):
+	case from != o.self && !o.config.Reputation.Knows(from):
 		s.Share = strangers
 	}
 	err := o.config.Store.Update(func(tx *store.Tx) error {
@@ -157,7 +158,7 @@ func (o *Office) Inbox(ctx context.Context, r Reading) (*Page, error) {
 		case <-ctx.Done():
 			return nil, protocol.ProblemOf(ctx.Err())
 		case <-o.ctx.Done():
-			return nil, errStopping()
+			return nil, work.ErrStopping()
 		}
 	}
 }

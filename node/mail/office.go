@@ -86,8 +86,6 @@ func (o *Office) Close() error {
 	return nil
 }
 
-func errStopping() error { return protocol.Unavailable.Errorf("the node is stopping") }
-
 func (o *Office) watch(peer protocol.Key, connected bool) {
 	if connected {
 		o.wake(peer)
@@ -98,12 +96,6 @@ func (o *Office) watch(peer protocol.Key, connected bool) {
 	defer o.mu.Unlock()
 	delete(o.lanes, peer)
 	delete(o.waiting, peer) // it tries again when it connects
-}
-
-// isKnown reports whether a key is a member's or is trusted, and is not shunned.
-func (o *Office) isKnown(key protocol.Key) bool {
-	book := o.config.Reputation
-	return book.Trusts(key) || o.config.Network.IsMember(key) && !book.Shuns(key)
 }
 
 // nodeOf returns the key of a DID that is known to be a node's, and so no device's.

@@ -43,7 +43,7 @@ type answer struct {
 func (o *Office) ask(ctx context.Context, peer protocol.Key, strangers bool, q *question, m *msg.Message) (*answer, error) {
 	if o.config.Reputation.Shuns(peer) {
 		return nil, protocol.Forbidden.Errorf("%s is blocked, kicked or revoked", peer.Short())
-	} else if !strangers && !o.isKnown(peer) {
+	} else if !strangers && !o.config.Reputation.Knows(peer) {
 		return nil, protocol.Forbidden.Errorf("%s is neither a member nor trusted", peer.Short())
 	}
 	ctx, cancel := context.WithTimeout(ctx, streamTimeout)
@@ -119,7 +119,7 @@ func (o *Office) serve(peer protocol.Key, q *question, stream p2p.Stream) (*answ
 	if err := network.ReadJSON(stream, maxQuestion, q); err != nil {
 		return nil, err
 	}
-	known := o.isKnown(peer)
+	known := o.config.Reputation.Knows(peer)
 	if !known {
 		if anyone, err := o.TakesAnyone(); err != nil {
 			return nil, err

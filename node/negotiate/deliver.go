@@ -14,16 +14,14 @@ const (
 	visitTimeout = 2 * time.Minute
 )
 
-func errStopping() error { return protocol.Unavailable.Errorf("the node is stopping") }
-
 // begin admits a task that uses the network. Its context ends with the desk, and at visitTimeout.
 func (d *Desk) begin(ctx context.Context) (_ context.Context, done func(), _ error) {
-	if !d.tasks.Enter() {
-		return nil, nil, errStopping()
+	ctx, leave, err := d.tasks.Begin(ctx, d.ctx)
+	if err != nil {
+		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
-	forget := context.AfterFunc(d.ctx, cancel)
-	return ctx, func() { forget(); cancel(); d.tasks.Done() }, nil
+	return ctx, func() { cancel(); leave() }, nil
 }
 
 // deliver brings the two sides of a session level: an opener asks, and a host has the opener ask.

@@ -98,11 +98,6 @@ func (d *Desk) Close() error {
 	return nil
 }
 
-// knows reports whether key is more to this node than a stranger.
-func (d *Desk) knows(key protocol.Key) bool {
-	return d.config.Network.IsMember(key) || d.config.Reputation.Trusts(key)
-}
-
 func (d *Desk) checkWelcome(key protocol.Key) error {
 	if d.config.Reputation.Shuns(key) {
 		return protocol.Forbidden.Errorf("%s does not negotiate with %s", d.self.Short(), key.Short())

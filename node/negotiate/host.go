@@ -66,7 +66,7 @@ func (d *Desk) answerOpening(ctx context.Context, peer protocol.Key, q *question
 		return nil, protocol.BadSignature.Errorf("the opening is not signed")
 	}
 	nonce := rand.Text()
-	s, err := d.hostOpen(ctx, visit{id: sessionID(q.Session, nonce), from: peer, as: q.As, first: q.Append, known: d.knows(peer)})
+	s, err := d.hostOpen(ctx, visit{id: sessionID(q.Session, nonce), from: peer, as: q.As, first: q.Append, known: d.config.Reputation.Knows(peer)})
 	if err != nil {
 		return nil, err
 	}

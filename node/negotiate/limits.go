@@ -140,7 +140,7 @@ func (d *Desk) forget(ctx context.Context, id string, may func(*session) bool) e
 func (d *Desk) enter(peer protocol.Key) (leave func(), err error) {
 	var strangers protocol.Key // nobody's key stands for them all
 	keys := []protocol.Key{peer}
-	if !d.knows(peer) {
+	if !d.config.Reputation.Knows(peer) {
 		keys = append(keys, strangers)
 	}
 	d.mu.Lock()

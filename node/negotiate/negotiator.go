@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/souk/souk/node/access"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/anp"
 )
@@ -112,7 +113,7 @@ func (n *Negotiator) Wait(ctx context.Context, id string, after int) (Session, e
 		case <-ctx.Done():
 			return s.view(), ctx.Err()
 		case <-n.desk.ctx.Done():
-			return s.view(), errStopping()
+			return s.view(), work.ErrStopping()
 		}
 	}
 }

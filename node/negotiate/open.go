@@ -91,7 +91,7 @@ func (d *Desk) checkOpening(o *Opening, agent *access.Agent) error {
 	case byURL && !allowsServer(agent, o.URL):
 		return protocol.Forbidden.Errorf("the agent %q may not negotiate with %.200q", agent.Name, o.URL).
 			WithHint("the operator can grant it that server with --url")
-	case !byURL && !agent.Strangers && !d.knows(o.With):
+	case !byURL && !agent.Strangers && !d.config.Reputation.Knows(o.With):
 		return protocol.Forbidden.Errorf("the agent %q may negotiate only with members and trusted keys", agent.Name).
 			WithHint("the operator can trust the key, or grant the agent --strangers")
 	}

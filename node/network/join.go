@@ -220,7 +220,7 @@ func (n *Network) present(ctx context.Context, j *joining, addrs []ma.Multiaddr,
 		case <-ctx.Done():
 			return joinAnswer{}, fmt.Errorf("%w: %w", why, ctx.Err())
 		case <-n.ctx.Done():
-			return joinAnswer{}, protocol.Unavailable.Errorf("the node is stopping")
+			return joinAnswer{}, work.ErrStopping()
 		}
 	}
 }

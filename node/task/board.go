@@ -106,8 +106,6 @@ func (b *Board) Close() error {
 	return nil
 }
 
-func errClosing() error { return protocol.Unavailable.Errorf("the node is stopping") }
-
 // sweep drops, on both sides, what has been kept for long enough.
 func (b *Board) sweep(uptime time.Duration) {
 	b.host.sweep(uptime)
@@ -188,7 +186,7 @@ func (b *Board) Cancel(ctx context.Context, agent *access.Agent, id string) (*Ta
 	if err != nil {
 		return nil, err
 	} else if !b.group.Enter() {
-		return nil, errClosing()
+		return nil, work.ErrStopping()
 	}
 	defer b.group.Done()
 	if err := b.cancel(e); err != nil {
@@ -224,7 +222,7 @@ func (b *Board) Forget(agent *access.Agent, id string) error {
 	case !r.Cancelling:
 		return protocol.Conflict.Errorf("the task %s has not ended", r.ID).WithHint("cancel it first")
 	case !b.group.Enter():
-		return errClosing()
+		return work.ErrStopping()
 	default:
 		defer b.group.Done()
 		if err := b.giveUp(e); err != nil {

@@ -75,15 +75,6 @@ func (h *host) job(key string) *job {
 	return h.jobs[key]
 }
 
-// updater returns how to write what a sender is then told. The node's own needs no wait: its
-// records reach the disk after these.
-func (h *host) updater(sender protocol.Key) func(func(*store.Tx) error) error {
-	if sender == h.self {
-		return h.store.UpdateLazily
-	}
-	return h.store.Update
-}
-
 func (h *host) widthOf(name string, sender protocol.Key) int {
 	shared, _ := h.path.Shelf.Shared(name, sender)
 	return min(cmp.Or(shared.Concurrency, atOnce), atOnce)
@@ -209,7 +200,7 @@ func (h *host) receive(j *job, fetch func(int64) (io.Reader, error)) error {
 			return err
 		}
 	}
-	err := h.updater(j.lane.peer)(func(tx *store.Tx) (err error) {
+	err := h.path.Updater(true, j.lane.peer)(func(tx *store.Tx) (err error) {
 		j.input.seal(tx)
 		p.Stage = queued
 		p.Place, err = tx.Next("/task/place")

@@ -173,7 +173,7 @@ func (h *host) run(j *job, refused time.Duration) (pause error) {
 		return nil // the next start sees to it
 	case started:
 	case h.path.Traffic.Begun():
-		pause = errClosing() // it stays queued, for the next start
+		pause = work.ErrStopping() // it stays queued, for the next start
 	case errors.Is(err, protocol.Limit), errors.Is(err, protocol.Unavailable) && shared.Down != nil:
 		pause = err
 	case (errors.Is(err, protocol.Unavailable) || !found) && refused < grace:
@@ -199,7 +199,7 @@ func (h *host) run(j *job, refused time.Duration) (pause error) {
 	default:
 		// The sender is free to send it again, having paid for instance. So it must be gone for good.
 		refusal := protocol.ProblemOf(err)
-		if err = h.drop(j, h.updater(j.lane.peer)); err == nil {
+		if err = h.drop(j, h.path.Updater(true, j.lane.peer)); err == nil {
 			j.edit(func() { j.refusal = refusal })
 		}
 	}
@@ -290,7 +290,7 @@ func (j *job) concluded(p *post) {
 
 func (h *host) end(j *job, done *call.Outcome) error {
 	var p *post
-	err := h.updater(j.lane.peer)(func(tx *store.Tx) (err error) {
+	err := h.path.Updater(true, j.lane.peer)(func(tx *store.Tx) (err error) {
 		p, err = j.conclude(tx, done)
 		return err
 	})

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/souk/souk/node/access"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/msg"
@@ -169,10 +170,10 @@ func (b *Board) keep(ctx context.Context, rec *record, r *Request, params []byte
 	})
 	// A body may take so long that the node has moved meanwhile, and loaded its tasks afresh.
 	if err == nil && !b.group.Enter() {
-		err = errClosing()
+		err = work.ErrStopping()
 	} else if err == nil {
 		defer b.group.Done()
-		err = b.host.updater(rec.Provider)(func(tx *store.Tx) (err error) {
+		err = b.host.path.Updater(true, rec.Provider)(func(tx *store.Tx) (err error) {
 			if spool.seal(tx); spool.size() >= chunkSize {
 				tx.Delete(partial)
 			}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/souk/souk/protocol"
 )
 
 // A Group is the tasks that a part waits for when it closes. Unlike a
@@ -24,6 +26,26 @@ func (g *Group) Enter() bool {
 		g.running.Add(1)
 	}
 	return !g.stopped
+}
+
+// Begin is Enter for a task whose context is to end when its part's life does. The
+// task must end with done.
+func (g *Group) Begin(ctx, life context.Context) (_ context.Context, done func(), _ error) {
+	if !g.Enter() {
+		return nil, nil, ErrStopping()
+	}
+	ctx, cancel := Within(ctx, life)
+	return ctx, func() { cancel(); g.Done() }, nil
+}
+
+// ErrStopping refuses work that comes too late.
+func ErrStopping() error { return protocol.Unavailable.Errorf("the node is stopping") }
+
+// Within returns a context that also ends when life does, and then has its cause.
+func Within(ctx, life context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	untie := context.AfterFunc(life, func() { cancel(context.Cause(life)) })
+	return ctx, func() { untie(); cancel(nil) }
 }
 
 // Done ends a task that Enter admitted.

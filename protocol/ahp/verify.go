@@ -93,7 +93,7 @@ func (r *ReceiptBody) OpenSettlement(raw []byte) (*Settlement, error) {
 	if len(raw) == 0 {
 		return nil, protocol.Malformed.Errorf("the receipt came without its settlement")
 	}
-	s, err := OpenSettlement(raw)
+	s, err := openSettlementOf(r, raw)
 	if err != nil {
 		return nil, err
 	}

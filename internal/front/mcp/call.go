@@ -11,6 +11,7 @@ import (
 
 	"github.com/souk/souk/internal/api"
 	"github.com/souk/souk/node"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/tool"
 )
@@ -27,9 +28,8 @@ type order struct {
 // call answers an order. Only an unknown tool is an error of the protocol: any other failure
 // is a result, which the model can read and act on.
 func (d *desk) call(ctx context.Context, o order) (sdk.Result, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := work.Within(ctx, d.ctx)
 	defer cancel()
-	defer context.AfterFunc(d.ctx, cancel)()
 	if len(o.arguments) == 0 || string(o.arguments) == "null" {
 		o.arguments = []byte("{}")
 	}

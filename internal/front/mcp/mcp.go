@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/souk/souk/node"
-	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/node/work"
 )
 
 // A Front serves MCP to agents. It is safe for concurrent use.
@@ -36,7 +36,7 @@ func (f *Front) Serve(w http.ResponseWriter, r *http.Request, agent *node.Agent)
 	if d := f.deskOf(agent); d != nil {
 		d.ServeHTTP(w, r)
 	} else {
-		refuse(w, nil, protocol.Unavailable.Errorf("the node is stopping"))
+		refuse(w, nil, work.ErrStopping())
 	}
 }
 

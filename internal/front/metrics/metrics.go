@@ -13,6 +13,7 @@ import (
 	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/call"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/store"
 )
@@ -89,7 +90,7 @@ func health(n *node.Node) error {
 	case n.Err() != nil:
 		return protocol.Unavailable.Errorf("the node cannot write to its disk")
 	case n.Draining():
-		return protocol.Unavailable.Errorf("the node is stopping")
+		return work.ErrStopping()
 	}
 	return nil
 }

@@ -142,7 +142,7 @@ func (p *Pool) keep(slot link.Place, g *Gate) error {
 	defer p.mu.Unlock()
 	switch {
 	case p.gates == nil:
-		return protocol.Unavailable.Errorf("the node is stopping")
+		return work.ErrStopping()
 	case p.gates[slot] == nil && len(p.gates) >= maxGates:
 		return protocol.LimitReached("gateways", idleAfter, "a node calls through at most %d gateways at a time", maxGates)
 	}
