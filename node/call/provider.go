@@ -5,11 +5,10 @@ import (
 	"slices"
 
 	"github.com/souk/souk/node/pay"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
-	"github.com/souk/souk/store"
-	"github.com/souk/souk/node/work"
 )
 
 // A job is one call, on the provider's side.
@@ -127,47 +126,3 @@ func (j *job) match() error {
 	}
 	return j.tool.params.check(j.params)
 }
-
-	update func(func(*store.Tx) error) error, also func(*store.Tx, *Outcome) error,
-) error {
-	plain := &store.Row{
-		ID: receipt.ID, Time: now, Role: store.Provider, With: j.caller.Key, Private: j.tool.capability.Private,
-		Receipt: done.Receipt, Settlement: done.Settlement,
-	}
-	if receipt.Charge() > 0 {
-		plain.Paid = j.id
-	}
-	var write func(*store.Tx) error
-	switch {
-	case j.caller.Key == p.self && !j.unmatched: // the consumer's half writes the one row
-	case j.relayed == nil:
-		row, err := plain.Encode()
-		if err != nil {
-			return err
-		}
-		write = func(tx *store.Tx) error { return p.appendServed(tx, row, j.caller, plain.Paid != "") }
-	case plain.Paid == "":
-		j.relayed.free = &sale{Row: *plain, Caller: j.caller}
-	default:
-		open := &sale{Row: *plain, Caller: j.caller, Nonce: j.envelope.Nonce, Fee: j.relayed.Fee.Of(receipt.Charge())}
-		write = func(tx *store.Tx) error { return tx.Save(saleKey(j.gateway(), j.id), open) }
-	}
-	cited := p.rowsOf(receipt.Inputs)
-	return update(func(tx *store.Tx) error {
-		if also != nil {
-			if err := also(tx, done); err != nil {
-				return err
-			}
-		}
-		for _, input := range cited {
-			if err := p.Publish(tx, input); err != nil {
-				return err
-			}
-		}
-		if write == nil {
-			return nil
-		}
-		return write(tx)
-	})
-}
-

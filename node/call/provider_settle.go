@@ -47,6 +47,48 @@ func (j *job) sign(signer *protocol.Signer, now time.Time) (*ahp.Receipt, *ahp.S
 }
 
 func (p *Path) recordServed(j *job, receipt *ahp.Receipt, done *Outcome, now time.Time,
+	update func(func(*store.Tx) error) error, also func(*store.Tx, *Outcome) error,
+) error {
+	plain := &store.Row{
+		ID: receipt.ID, Time: now, Role: store.Provider, With: j.caller.Key, Private: j.tool.capability.Private,
+		Receipt: done.Receipt, Settlement: done.Settlement,
+	}
+	if receipt.Charge() > 0 {
+		plain.Paid = j.id
+	}
+	var write func(*store.Tx) error
+	switch {
+	case j.caller.Key == p.self && !j.unmatched: // the consumer's half writes the one row
+	case j.relayed == nil:
+		row, err := plain.Encode()
+		if err != nil {
+			return err
+		}
+		write = func(tx *store.Tx) error { return p.appendServed(tx, row, j.caller, plain.Paid != "") }
+	case plain.Paid == "":
+		j.relayed.free = &sale{Row: *plain, Caller: j.caller}
+	default:
+		open := &sale{Row: *plain, Caller: j.caller, Nonce: j.envelope.Nonce, Fee: j.relayed.Fee.Of(receipt.Charge())}
+		write = func(tx *store.Tx) error { return tx.Save(saleKey(j.gateway(), j.id), open) }
+	}
+	cited := p.rowsOf(receipt.Inputs)
+	return update(func(tx *store.Tx) error {
+		if also != nil {
+			if err := also(tx, done); err != nil {
+				return err
+			}
+		}
+		for _, input := range cited {
+			if err := p.Publish(tx, input); err != nil {
+				return err
+			}
+		}
+		if write == nil {
+			return nil
+		}
+		return write(tx)
+	})
+}
 
 // appendServed keeps the row of a paid call for good, and that of a free one for a while.
 func (p *Path) appendServed(tx *store.Tx, row store.EncodedRow, c caller, paid bool) error {

@@ -53,6 +53,7 @@ func (g *Gateway) serve(ctx context.Context, conn net.Conn, role link.Role, peer
 	}
 	defer g.links.give(p.claimant, 1)
 	defer g.unlist(p)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel() // first, so that no registration comes after
 	defer p.Close()
 	defer context.AfterFunc(ctx, func() { p.Close() })()

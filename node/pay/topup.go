@@ -155,19 +155,20 @@ func (w *Wallet) endTopUp(ctx context.Context, rail Rail, t *transfer) (arrived 
 	return err == nil, err
 }
 
-// closeTopUp puts what arrived on the balance. The rest of what left was fees, unless all of it is gone.
+// closeTopUp puts what arrived on the balance. The rest of what left was fees, unless somebody else has it.
 func (w *Wallet) closeTopUp(rail Rail, t *transfer, arrived protocol.Amount) error {
 	return w.store.Update(func(tx *store.Tx) error {
 		left, err := Total(tx, t.To)
 		arrived = min(arrived, left)
-		rest := Entry{From: t.To, To: Fees, Amount: left - arrived, Why: Fee, Ref: t.ID}
+		lost, failure := gone(tx, rail, t.ID, 0)
 		if arrived == 0 && left >= t.Amount {
-			rest.To, rest.Why = Lost, TopUp
+			lost = left
 		}
 		tx.Delete(t.key())
-		return errors.Join(err,
+		return errors.Join(err, failure,
 			Move(tx, Entry{From: t.To, To: At(t.Provider), Amount: arrived, Why: TopUp, Ref: t.ID}),
-			Move(tx, rest),
+			Move(tx, Entry{From: t.To, To: Lost, Amount: min(lost, left-arrived), Why: TopUp, Ref: t.ID}),
+			Move(tx, Entry{From: t.To, To: Fees, Amount: max(0, left-arrived-lost), Why: Fee, Ref: t.ID}),
 			w.count(tx, paidOut, Claim{t.Most, t.Scopes}, left),
 			rail.Forget(tx, t.ID),
 		)
