@@ -170,6 +170,21 @@ func TestTheIDOfAFreeCallBuysNoPaidOne(t *testing.T) {
 	want(t, "the balance", c.balance(), 0)
 }
 
+func TestAClockSetBackBuysNoUnpaidRun(t *testing.T) {
+	w := start(t)
+	p, c := w.provider(fixed), w.consumer(10*sat)
+	e := c.terms(p.key)
+	e.Once = true
+	id := trade(c, p, e, "0").ID
+	check(t, w.config.Store.Update(func(tx *store.Tx) error { // a day of uptime has passed, and none by the clock
+		r := must(w.load(tx, id))
+		r.Expires -= (24 * time.Hour).Milliseconds()
+		return tx.Save(recordPrefix+string(id), r)
+	}))
+	want(t, "the amount when it runs afresh", trade(c, p, e, "10").Amount, "10")
+	want(t, "the balance", c.balance(), 0)
+}
+
 func TestAVoidCallIsNeverCharged(t *testing.T) {
 	w := start(t, func(_ *Config, l *limits) { l.voids = 1 })
 	p, c := w.provider(fixed), w.consumer(10*sat)

@@ -37,7 +37,8 @@ func (c *call) recall() (repeated bool, _ error) {
 		return false, protocol.Conflict.Errorf("this call id was already used for another request")
 	}
 	c.before = r
-	return r.Paid || r.Once && time.Since(time.Unix(s.Time, 0)).Abs() < remembered, nil
+	// The clock may have been set back, and the uptime leaves out when the gateway was down.
+	return r.Paid || r.Once && max(time.Since(time.Unix(s.Time, 0)).Abs(), c.ageOf(r)) < remembered, nil
 }
 
 // charge returns what a trailer makes due.

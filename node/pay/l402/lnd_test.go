@@ -162,7 +162,7 @@ func testBadOffers(t *testing.T, ln *interop.Lightning) {
 		"header":          func(p *pay.Payment) { p.Offer.Macaroon = "a\r\nb" },
 		"not a whole":     func(p *pay.Payment) { p.Offer.Invoice = good[:100] },
 		"another network": func(p *pay.Payment) { p.Offer.Invoice = forged("lnbc100n", [32]byte{}, time.Now()) },
-		"expired at":      func(p *pay.Payment) { p.Offer.Invoice = forged("lnsb100n", [32]byte{}, time.Now().Add(-time.Hour)) },
+		"the clock says":  func(p *pay.Payment) { p.Offer.Invoice = forged("lnsb100n", [32]byte{}, time.Now().Add(-time.Hour)) },
 		"called off":      func(p *pay.Payment) { wantTaken(t, rail, p.ID, false) },
 	} {
 		p := plain(words, good)

@@ -100,7 +100,8 @@ func check(p pay.Payment, c *client) (*bolt11.Invoice, error) {
 	case known && hash != invoice.PaymentHash:
 		return nil, protocol.Mismatch.Errorf("the L402 token is for another invoice than the one that came with it")
 	case !time.Now().Before(invoice.Expires):
-		return nil, protocol.Expired.Errorf("the invoice expired at %s", invoice.Expires.Format(time.RFC3339))
+		return nil, protocol.Expired.Errorf("the invoice expired at %s, and the clock says %s",
+			invoice.Expires.Format(time.RFC3339), time.Now().UTC().Format(time.RFC3339))
 	}
 	return invoice, nil
 }
