@@ -75,7 +75,8 @@ func TestAPollCostsNoMoreWithALongLog(t *testing.T) {
 	s, client, ctx := startSite(t, ""), openClient(t), t.Context()
 	id := must(client.Open(ctx, negotiate.Opening{URL: s.url, Sandbox: true})).ID
 	poll := func() float64 { // with no offer, a decline only asks for news
-		return testing.AllocsPerRun(5, func() { client.Decline(ctx, id, "") })
+		count := func() float64 { return testing.AllocsPerRun(1, func() { client.Decline(ctx, id, "") }) }
+		return min(count(), count(), count()) // each takes in whatever else the two nodes did meanwhile
 	}
 	short := poll()
 	for range 30 {
