@@ -118,6 +118,29 @@ func TestADealIsMadeOnBothSidesOrOnNeither(t *testing.T) {
 	}
 }
 
+func TestASecondSignatureDoesNotWaitForASideThatHasForgotten(t *testing.T) {
+	for _, who := range []string{"opener", "host"} {
+		t.Run(who, func(t *testing.T) {
+			t.Parallel()
+			ctx, queued, appended := t.Context(), fated(t, negotiate.Queued), fated(t, negotiate.Appended)
+			first, second, id := parties(t)
+			if who == "host" {
+				first, second = second, first
+			}
+			appended(desk(second.Node).Offer(ctx, id, offerAt(5)))
+			appended(desk(first.Node).Accept(ctx, id, 0))
+			check(t, second.Close())
+			queued(desk(first.Node).Close(ctx, id, ""))
+			check(t, first.Negotiations().Forget(ctx, id))
+
+			second.resume(t, first.Node)
+			turnedDown(t, protocol.Conflict, "no deal")(desk(second.Node).Accept(ctx, id, 0))
+			queued(desk(second.Node).Close(ctx, id, ""))
+			check(t, second.Negotiations().Forget(ctx, id))
+		})
+	}
+}
+
 func TestAnEventSentTwiceIsThereOnce(t *testing.T) {
 	t.Parallel()
 	opener, host, id := parties(t)

@@ -262,6 +262,19 @@ func (e *edit) dropAcceptance() {
 	}
 }
 
+// endTransit stops sending a deal to a side that has forgotten the negotiation. None does that
+// while it has a deal in force that the other lacks.
+func (e *edit) endTransit() error {
+	if !e.isDealInTransit() {
+		return nil
+	} else if e.Countersigned {
+		e.Trouble = "the other side has closed the negotiation and forgotten it, so there is no deal"
+	}
+	e.dropAcceptance()
+	e.DealDue, e.Got = false, protocol.Hash{}
+	return nil
+}
+
 func (e *edit) dealBytes() (jsontext.Value, error) {
 	raw, _, err := e.tx.Get(partsOf(e.ID) + dealPart)
 	return raw, err

@@ -2,6 +2,7 @@ package negotiate
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/souk/souk/protocol"
@@ -35,9 +36,12 @@ func (d *Desk) deliver(ctx context.Context, id string) error {
 	case s == nil:
 		return errNoSession(id)
 	case !s.Host:
-		return d.sync(ctx, id)
+		err = d.sync(ctx, id)
 	case s.isDue():
 		_, err = d.peers.exchange(ctx, s, &question{Session: id, News: true})
+	}
+	if errors.Is(err, protocol.NotFound) {
+		d.edit(ctx, id, (*edit).endTransit) // if this fails, the answer comes again
 	}
 	return err
 }
