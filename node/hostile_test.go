@@ -13,6 +13,7 @@ import (
 	p2p "github.com/libp2p/go-libp2p/core/network"
 
 	"github.com/souk/souk/node"
+	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
@@ -52,6 +53,21 @@ func lastFrame(t *testing.T, consumer, provider *node.Node, sent ...[]byte) *ahp
 		if frames.Payload(make([]byte, f.Size)); f.Type != ahp.ResChunk {
 			return f
 		}
+	}
+}
+
+func TestABodyThatOutgrowsItsEnvelopeIsToldWhyItPays(t *testing.T) {
+	provider, consumer := pair(t)
+	share(t, provider, tool.Tool{Name: "paid", Pricing: tool.Pricing{Price: protocol.Sat}}, echo)
+	check(t, provider.Wallet().SetCredit(pay.OneKey(consumer.Key()), protocol.Sat))
+	e := ahp.Envelope{
+		Consumer: consumer.Key(), Provider: provider.Key(), Nonce: ahp.NewNonce(),
+		Tool: "/tool/paid", MaxIn: 4, Ceiling: "1", Unit: "sat", Price: protocol.Sat, Rail: ahp.RailBalance,
+	}
+	f := lastFrame(t, consumer, provider, frame(t, ahp.Frame{Type: ahp.Req, Envelope: e.InFrame(), Body: true}, ""),
+		frame(t, ahp.Frame{Type: ahp.ReqChunk}, "hello"), frame(t, ahp.Frame{Type: ahp.ReqEnd}, ""))
+	if f.Problem == nil || !strings.Contains(f.Problem.Detail, "that its envelope allows, but the tool had started") {
+		t.Fatalf("got %s and %v", f.Type, f.Problem)
 	}
 }
 
