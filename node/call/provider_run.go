@@ -41,6 +41,8 @@ func (p *Path) run(ctx context.Context, j *job) error {
 		j.failure = protocol.Cancelled.Errorf("the caller broke off or stalled, and pays for what it was sent")
 		if hurried {
 			j.failure = protocol.Cancelled.Errorf("the caller stopped it after %v, and pays for what it was sent", j.timeout())
+		} else if errors.Is(broken, protocol.EnvelopeMismatch) || errors.Is(broken, protocol.TooLarge) {
+			j.failure = protocol.Cancelled.Errorf("%v, but the tool had started, and the caller pays for what it was sent", broken)
 		}
 		return nil
 	} else if cutShort {
