@@ -29,7 +29,7 @@ const (
 	briskRedial  = 4 * time.Second
 	lonelyRedial = 30 * time.Second // the slowest while the node has no peers
 	maxRedial    = 5 * time.Minute
-	goneRedial   = time.Hour // the slowest for one that the operator did not name, once it may be replaced
+	goneRedial   = time.Hour // the slowest for a stranger that may be replaced; maxRedial while the node has no peers
 
 	// replaceAfter is how long a peer must be away before another takes its place.
 	replaceAfter = time.Hour
@@ -166,20 +166,28 @@ func (n *Network) stayConnected(ctx context.Context, key protocol.Key, peer *kee
 			work.Pause(ctx, rand.N(minRedial))
 			continue
 		}
-		select {
-		case <-time.After(wait/2 + rand.N(wait)):
-		case <-peer.wake:
-		case <-ctx.Done():
+		gone := !named && away > replaceAfter && !n.knows(key.PeerID())
+		// In steps, so that a node that has lost its last peer meanwhile soon tries again.
+		for rested := wait; peer.rest(ctx, wait) && gone && len(n.Peers()) > 0 && rested < min(away/10, goneRedial); {
+			rested += wait
 		}
 		slowest := maxRedial
-		if len(n.Peers()) == 0 && !errors.Is(err, protocol.Forbidden) {
+		if !gone && len(n.Peers()) == 0 && !errors.Is(err, protocol.Forbidden) {
 			slowest = lonelyRedial
-		}
-		if !named && away > replaceAfter {
-			slowest = goneRedial
 		}
 		wait = min(2*wait, max(briskRedial, away/10), slowest)
 	}
+}
+
+// rest waits for about so long, and reports whether nothing woke it.
+func (k *keeping) rest(ctx context.Context, wait time.Duration) bool {
+	select {
+	case <-time.After(wait/2 + rand.N(wait)):
+		return true
+	case <-k.wake:
+	case <-ctx.Done():
+	}
+	return false
 }
 
 // noteDial returns for how long the peer has been away.

@@ -88,6 +88,12 @@ func (s *Set) joinTopic() (err error) {
 	return err
 }
 
+// unprotect is for a peer that has gone. GossipSub protects the connections of its mesh, and
+// ends that only when it prunes a peer. So each that left would be remembered for ever.
+func (s *Set) unprotect(key protocol.Key) {
+	s.r.net.Host().ConnManager().Unprotect(key.PeerID(), "pubsub:"+s.topicName())
+}
+
 // gossip tries to send a record at once. If it fails, catch-up delivers it.
 func (s *Set) gossip(ctx context.Context, raw []byte) {
 	if err := s.topic.Publish(ctx, raw); err != nil {

@@ -71,6 +71,9 @@ func (r *Replica) notePeer(key protocol.Key, connected bool) {
 	} else {
 		delete(r.peers, key)
 		r.departed.Add(key, p)
+		for _, s := range r.sets {
+			s.unprotect(key)
+		}
 	}
 	r.schedule(p, 0)
 }
