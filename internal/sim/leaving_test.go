@@ -1,8 +1,11 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/libp2p/go-libp2p/core/peerstore"
 )
 
 // Only the waiter can dial, as if it were behind a NAT, and its operator named nobody.
@@ -56,6 +59,21 @@ func TestAPeerThatLeavesTheMeshIsNotProtectedForEver(t *testing.T) {
 		time.Sleep(time.Minute)
 		if conns.IsProtected(id, tag) {
 			t.Error("it is still protected")
+		}
+	})
+}
+
+func TestAddressesOfAPeerThatLeftAreDropped(t *testing.T) {
+	Run(t, func(t *testing.T, net *Net) {
+		net.Grow(1)
+		book, left, named := net.Nodes[0].Network().Host().Peerstore(), madeUp(), madeUp()
+		book.AddAddrs(named, nowhere, peerstore.PermanentAddrTTL)
+		// As libp2p does when a peer comes and goes.
+		book.AddAddrs(left, nowhere, peerstore.ConnectedAddrTTL)
+		book.UpdateAddrs(left, peerstore.ConnectedAddrTTL, peerstore.RecentlyConnectedAddrTTL)
+		time.Sleep(61 * time.Minute)
+		if held := book.PeersWithAddrs(); slices.Contains(held, left) || !slices.Contains(held, named) {
+			t.Errorf("it holds %v, where %v has left and %v is for good", held, left, named)
 		}
 	})
 }

@@ -80,6 +80,18 @@ func (n *Network) dial(ctx context.Context, key protocol.Key, addrs []ma.Multiad
 	return conn, nil
 }
 
+// sweepAddrs drops the peers whose addresses have all expired. libp2p never drops an address
+// that it held while its peer was connected.
+func (n *Network) sweepAddrs() {
+	for book := n.host.Peerstore(); work.Pause(n.ctx, time.Hour); {
+		for _, id := range book.PeersWithAddrs() {
+			if n.host.Network().Connectedness(id) == p2p.NotConnected && len(book.Addrs(id)) == 0 {
+				book.ClearAddrs(id)
+			}
+		}
+	}
+}
+
 // Dial connects to the peer at these multiaddrs, which end in /p2p/…, and keeps it
 // as a peer from then on. If it is waiting to join by this node's invitation, Dial
 // returns once it has.

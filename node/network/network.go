@@ -137,6 +137,7 @@ func (n *Network) Start(ctx context.Context) error {
 	}
 	n.tasks.Go(n.keepRoom)
 	n.tasks.Go(n.keepRelays)
+	n.tasks.Go(n.sweepAddrs)
 	n.startNearby()
 	return n.startDialing(ctx)
 }
