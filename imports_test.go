@@ -27,7 +27,8 @@ var layers = [][]string{
 	{"discovery", "reputation", "node/replica", "node/access", "node/pay", "node/deal"},
 	{"node/network", "node/replay"},
 	{"store"},
-	{"protocol", "node/work", "internal/interop"},
+	{"node/work"},
+	{"protocol", "internal/interop"},
 }
 
 // layerOf returns the longest entry that holds a package, and its depth.
