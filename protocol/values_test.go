@@ -43,6 +43,10 @@ func FuzzParseKey(f *testing.F) {
 		if again, _ := ParseKey(key.String()); again != key || key.IsZero() != errors.Is(err, Malformed) {
 			t.Fatalf("got %v, %v", key, err)
 		}
+		var read Key
+		if failure := read.UnmarshalText([]byte(text)); read != key || (failure == nil) != (err == nil) {
+			t.Fatalf("UnmarshalText gave %v, %v, and ParseKey %v, %v", read, failure, key, err)
+		}
 	})
 }
 
