@@ -213,22 +213,3 @@ func TestKeysAsPeopleGiveThem(t *testing.T) {
 		}
 	}
 }
-
-func TestAnyoneStillPrefersATrustedKey(t *testing.T) {
-	stranger := start(t, node.Config{})
-	consumer := start(t, node.Config{}, stranger)
-	friend := start(t, node.Config{}, stranger)
-	trust(t, consumer, friend)
-	for _, name := range []string{"first", "second"} {
-		share(t, stranger, tool.Tool{Name: name}, echo)
-	}
-	// The friend's tool is not yet in the consumer's catalogue.
-	awaitListed(t, consumer, "second", stranger)
-	share(t, friend, tool.Tool{Name: "first"}, echo)
-	servedBy(t, consumer, node.Request{Tool: "first", Anyone: true}, friend)
-
-	servedBy(t, consumer, node.Request{Tool: "second", Anyone: true}, stranger)
-	share(t, friend, tool.Tool{Name: "second"}, echo)
-	awaitListed(t, consumer, "second", stranger, friend)
-	servedBy(t, consumer, node.Request{Tool: "second", Anyone: true}, friend)
-}

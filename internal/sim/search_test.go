@@ -117,3 +117,31 @@ func TestPassingPeersManifestIsFetchedOnlyWhenWanted(t *testing.T) {
 		}
 	})
 }
+
+// A call waits only so long for a better provider than the one at hand, so this needs the simulator's clock.
+func TestAnyoneStillPrefersATrustedKey(t *testing.T) {
+	Run(t, func(t *testing.T, net *Net) {
+		stranger := net.Add(node.Config{Network: OpenNetwork})
+		consumer := net.Add(node.Config{Network: OpenNetwork, Peers: stranger.Addrs()})
+		friend := net.Add(node.Config{Network: OpenNetwork, Peers: stranger.Addrs()})
+		if err := consumer.Reputation().Trust(friend.Key(), ""); err != nil {
+			t.Fatal(err)
+		}
+		servedBy := func(name string, want *Node) {
+			t.Helper()
+			if result, err := consumer.Call(t.Context(), node.Request{Tool: name, Anyone: true}); err != nil || result.Receipt.Provider != want.Key() {
+				t.Errorf("%s was not served by %s: %v", name, want.Key(), err)
+			}
+		}
+		share(t, stranger, "first", "")
+		share(t, stranger, "second", "")
+		time.Sleep(5 * time.Second)
+		share(t, friend, "first", "") // which is not yet in the consumer's catalogue
+		servedBy("first", friend)
+
+		servedBy("second", stranger)
+		share(t, friend, "second", "")
+		time.Sleep(5 * time.Second)
+		servedBy("second", friend)
+	})
+}

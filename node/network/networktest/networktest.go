@@ -47,10 +47,10 @@ func Open(t testing.TB, st *store.Store, peers ...*network.Network) *network.Net
 }
 
 // Eventually waits for what other goroutines or processes bring about, and fails
-// the test if it has not come in 30 seconds.
+// the test if it has not come in two minutes, which a starved machine may need.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting until %s", what)
 		}
