@@ -37,10 +37,11 @@ func (b *Book) keep(ctx context.Context, r Rating, raw []byte, row *store.Row) e
 		b.evidence.Remove(Rating(revised))
 	}
 	b.evidenceMu.Unlock()
+	b.rejudge(r.Subject()) // first, or it would wait for the refresh that publishing sets off
+	defer b.change()
 	if err = b.flush(ctx); err == nil {
 		err = b.correct(ctx, r.call())
 	}
-	b.rejudge(r.Subject())
 	return err
 }
 

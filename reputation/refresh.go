@@ -58,9 +58,8 @@ func (b *Book) Refresh() {
 	b.table.Store(Tabulate(b.policy, b.view.Load().At(time.Now().Unix())))
 }
 
-// rejudge brings one provider's verdict up to date, and leaves the others to the background.
+// rejudge brings one provider's verdict up to date.
 func (b *Book) rejudge(provider protocol.Key) {
-	defer b.change()
 	b.RefreshVoices()
 	b.tabulating.Lock()
 	defer b.tabulating.Unlock()
