@@ -204,4 +204,3 @@ func (n *Net) remove(gone *Node) {
 	n.Nodes = slices.DeleteFunc(n.Nodes, func(other *Node) bool { return other == gone })
 	gone.Node = nil
 }
-
