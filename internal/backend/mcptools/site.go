@@ -16,6 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/souk/souk/internal/backend/upstream"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/tool"
 )
@@ -141,15 +142,13 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL.Scheme != l.site.url.Scheme || req.URL.Host != l.site.url.Host {
 		return nil, errors.New("the server wants its messages sent to another site")
 	}
-	ctx, cancel := context.WithCancel(req.Context())
-	unlink := context.AfterFunc(l.ctx, cancel)
-	done := func() { unlink(); cancel() }
+	ctx, done := work.Within(req.Context(), l.ctx)
 
 	// The SDK would wait for ever for a stream that a proxy holds back. The poll makes up for it.
 	optional := req.Method == http.MethodGet && req.Header.Get(versionHeader) != ""
 	inTime := func() bool { return true }
 	if optional {
-		inTime = time.AfterFunc(streamTimeout, cancel).Stop
+		inTime = time.AfterFunc(streamTimeout, done).Stop
 	}
 	response, err := l.site.do(ctx, req.Clone(ctx))
 	if !inTime() {
