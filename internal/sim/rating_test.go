@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/souk/souk/node"
+	"github.com/souk/souk/node/network"
 )
 
 func TestRatingReachesEveryLiveNodeAsOthersComeAndGo(t *testing.T) {
@@ -45,6 +46,28 @@ func TestRatingReachesEveryLiveNodeAsOthersComeAndGo(t *testing.T) {
 			Revive(away...)
 			time.Sleep(2 * time.Minute)
 			expect("two minutes after it came back", round+1, away)
+		}
+	})
+}
+
+func TestAMemberHasAVoiceFromItsJoiningUntilItsKick(t *testing.T) {
+	Run(t, func(t *testing.T, net *Net) {
+		founder, provider, rater := net.Add(node.Config{}), net.Add(node.Config{}), net.Add(node.Config{})
+		for _, n := range []*Node{provider, rater} {
+			must(0, n.Join(t.Context(), must(founder.Network().Invite(network.Invitation{})).String(), node.JoinOptions{}))
+		}
+		share(t, provider, "upper", "")
+		time.Sleep(10 * time.Second)
+		result := must(rater.Call(t.Context(), node.Request{Tool: "upper", Provider: provider.Key()}))
+		must(rater.Rate(t.Context(), result.Receipt.ID, 5))
+		time.Sleep(2 * time.Second)
+		if got := founder.Reputation().Standing(provider.Key()); got.Standing <= 0 {
+			t.Errorf("rated by a new member, the provider stands at %+v", got)
+		}
+		must(0, founder.Network().Kick(t.Context(), rater.Key()))
+		time.Sleep(2 * time.Second)
+		if got := founder.Reputation().Standing(provider.Key()); got.Standing != 0 {
+			t.Errorf("rated by one who was kicked, the provider stands at %+v", got)
 		}
 	})
 }

@@ -14,9 +14,9 @@ import (
 
 // members is the roster of a private network. In an open one it is empty.
 type members struct {
-	mu      sync.RWMutex
-	roster  *member.Roster
-	watcher func()
+	mu       sync.RWMutex
+	roster   *member.Roster
+	watchers []func()
 
 	// shunned is the keys kicked from earlier networks, and does not change. One that
 	// this node kicked itself has the id of the fork that must not bring it back.
@@ -27,7 +27,7 @@ type members struct {
 }
 
 func (m *members) init(p Place) {
-	if m.watcher = func() {}; p.charter == nil {
+	if p.charter == nil {
 		return
 	}
 	if m.roster = member.NewRoster(p.charter); p.certificate != nil {
@@ -103,7 +103,7 @@ func (n *Network) HasOtherMembers() bool {
 func (n *Network) WatchMembers(watch func()) {
 	n.members.settling.Lock()
 	defer n.members.settling.Unlock()
-	n.members.watcher = watch
+	n.members.watchers = append(n.members.watchers, watch)
 }
 
 // Kick removes a key from the network for good. When it returns the kick is on disk
@@ -162,7 +162,9 @@ func (n *Network) settleMembers() {
 	n.members.unsettled.Store(false)
 	n.expel()
 	n.forgetBarred()
-	n.members.watcher()
+	for _, watch := range n.members.watchers {
+		watch()
+	}
 	if n.IsOpen() {
 		return
 	}
