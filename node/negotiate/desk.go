@@ -15,8 +15,10 @@ import (
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/deal"
 	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/node/replay"
 	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/anp"
 	"github.com/souk/souk/protocol/tool"
 	"github.com/souk/souk/reputation"
 	"github.com/souk/souk/store"
@@ -41,6 +43,7 @@ type Desk struct {
 	config Config
 	signer *protocol.Signer
 	self   protocol.Key
+	nonces *replay.Memory // of signed requests over HTTP
 
 	peers, web way
 
@@ -65,6 +68,7 @@ func Open(config Config) (*Desk, error) {
 	signer := config.Store.Signer()
 	d := &Desk{
 		config: config, signer: signer, self: signer.Key(), due: work.NewBell(),
+		nonces:   replay.Open(config.Store, noncePrefix, anp.NonceLife),
 		sessions: map[string]*session{}, serving: map[protocol.Key]int{},
 	}
 	for s, err := range store.All[session](config.Store, sessionPrefix) {

@@ -1,6 +1,7 @@
 package negotiate
 
 import (
+	"errors"
 	"strings"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/souk/souk/store"
 )
 
-var nonces = store.Recent{Prefix: "/negotiate/web/nonce/", Life: anp.NonceLife}
+const noncePrefix = "/negotiate/web/nonce/"
 
 // errRefused is the one answer to whatever could tell a prober who is registered, or which
 // sessions and handles exist.
@@ -30,17 +31,19 @@ func (d *Desk) Authenticate(agentID string, request anp.Request) (*Visitor, erro
 	} else if !known {
 		r.Key = d.self // so that an unknown agent takes as long to refuse as a bad signature
 	}
-	if err := request.Verify(r.Key, time.Now()); err != nil || !known || r.Status == Revoked || d.checkWelcome(r.Key) != nil {
-		d.config.Log.Debug("a signed request is refused", "agent", r.ID, "status", r.Status, "err", err)
-		return nil, errRefused()
+	if err = request.Verify(r.Key, time.Now()); err == nil && known && r.Status != Revoked && d.checkWelcome(r.Key) == nil {
+		date, _ := anp.ParseTime(request.Timestamp) // which Verify has read
+		err = d.config.Store.Update(func(tx *store.Tx) error {
+			return d.nonces.Spend(tx, protocol.Derive("anp nonce", r.ID, request.Nonce), date)
+		})
+		if err == nil {
+			return &Visitor{d, &r}, nil
+		} else if !errors.Is(err, protocol.Replay) && !errors.Is(err, protocol.Expired) {
+			return nil, err
+		}
 	}
-	err = d.config.Store.Update(func(tx *store.Tx) error {
-		return spendNonce(tx, protocol.Derive("anp nonce", r.ID, request.Nonce), d.config.Store.Uptime())
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &Visitor{d, &r}, nil
+	d.config.Log.Debug("a signed request is refused", "agent", r.ID, "status", r.Status, "err", err)
+	return nil, errRefused()
 }
 
 // IsVerified reports whether the operator has verified the agent with this id. Only those whom
@@ -48,14 +51,4 @@ func (d *Desk) Authenticate(agentID string, request anp.Request) (*Visitor, erro
 func (d *Desk) IsVerified(agentID string) bool {
 	r, _, _ := store.Load[Registration](d.config.Store, registrationPrefix+agentID)
 	return r.Status == Verified
-}
-
-// spendNonce refuses a nonce that was spent.
-func spendNonce(tx *store.Tx, nonce protocol.Hash, uptime time.Duration) error {
-	if _, spent, err := nonces.Get(tx, uptime, nonce.String()); err != nil {
-		return err
-	} else if spent {
-		return errRefused()
-	}
-	return nonces.Put(tx, uptime, nonce.String(), nil)
 }
