@@ -54,7 +54,7 @@ type logTail struct {
 	read int
 }
 
-// next returns the whole lines that are new. A log file is at most 10 MB.
+// next returns the lines that are new, but for any that a full disk cut short. A log file is at most 10 MB.
 func (t *logTail) next() ([][]byte, error) {
 	info, err := os.Stat(t.path)
 	if err != nil {
@@ -70,7 +70,9 @@ func (t *logTail) next() ([][]byte, error) {
 	text = text[min(t.read, len(text)):]
 	text = text[:bytes.LastIndexByte(text, '\n')+1]
 	t.read += len(text)
-	return slices.Collect(bytes.Lines(text)), err
+	return slices.DeleteFunc(slices.Collect(bytes.Lines(text)), func(line []byte) bool {
+		return !jsontext.Value(line).IsValid(jsontext.AllowDuplicateNames(true))
+	}), err
 }
 
 // printLog prints lines of JSON as JSON with --json, and otherwise as text.

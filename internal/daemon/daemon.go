@@ -9,11 +9,8 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"path/filepath"
 	"sync"
 	"time"
-
-	"gopkg.in/natefinch/lumberjack.v2"
 
 	"github.com/souk/souk/internal/api"
 	"github.com/souk/souk/internal/config"
@@ -23,9 +20,6 @@ import (
 	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/node"
 )
-
-// LogPath returns the file that the node in dir logs to, as lines of JSON.
-func LogPath(dir string) string { return filepath.Join(dir, "souk.log") }
 
 // Options say how to start.
 type Options struct {
@@ -111,19 +105,6 @@ func Start(ctx context.Context, options Options) (_ *Daemon, err error) {
 	}
 	d.log.Info("the node is up", "key", d.node.Key())
 	return d, nil
-}
-
-// openLog keeps at most 30 MB of log. The file is made by the first line, and so
-// only once the node has the folder.
-func (d *Daemon) openLog(console io.Writer) {
-	level, _ := d.config.Level()
-	options := &slog.HandlerOptions{Level: level}
-	file := &lumberjack.Logger{Filename: LogPath(d.dir), MaxSize: 10, MaxBackups: 2}
-	handlers := []slog.Handler{slog.NewJSONHandler(file, options)}
-	if console != nil {
-		handlers = append(handlers, slog.NewTextHandler(console, options))
-	}
-	d.log, d.logFile = slog.New(slog.NewMultiHandler(handlers...)), file
 }
 
 // Session returns what the operator's operations run on.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -38,6 +39,44 @@ func TestTheLogIsJSONAndBounded(t *testing.T) {
 	for line := range bytes.Lines(text) {
 		if !jsontext.Value(line).IsValid() {
 			t.Fatalf("%.80s is not JSON", line)
+		}
+	}
+}
+
+// A disk has room for so many more bytes.
+type disk struct {
+	held []byte
+	room int
+}
+
+func (d *disk) Write(text []byte) (n int, err error) {
+	if n = min(len(text), d.room); n < len(text) {
+		err = syscall.ENOSPC
+	}
+	d.held, d.room = append(d.held, text[:n]...), d.room-n
+	return n, err
+}
+
+func TestALineThatAFullDiskToreSwallowsNoOther(t *testing.T) {
+	full := new(disk)
+	w := &lineWriter{file: full}
+	for _, full.room = range []int{0, 5, 2, 0, 1, 3, 9, 9} {
+		w.Write([]byte("line\n"))
+	}
+	if want := "line\nli\nlin\nline\nline\n"; string(full.held) != want {
+		t.Errorf("the log is %q, want %q", full.held, want)
+	}
+
+	for before, want := range map[string]string{"": "{", "{}\n": "{}\n{", `{"ti`: `{"ti` + "\n{"} { // of an earlier run
+		d := &Daemon{dir: t.TempDir()}
+		if err := os.WriteFile(LogPath(d.dir), []byte(before), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		d.openLog(nil)
+		d.log.Info("next")
+		d.logFile.Close()
+		if text, _ := os.ReadFile(LogPath(d.dir)); !strings.HasPrefix(string(text), want) {
+			t.Errorf("after %q the log is %q", before, text)
 		}
 	}
 }
