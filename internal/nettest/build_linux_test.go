@@ -33,7 +33,7 @@ func needProgram(t *testing.T) {
 	}
 }
 
-// build builds the program with a time.Now that adds $CLOCK_SKEW. Go reads the
+// build builds the program with a time.Now that adds what setClock says. Go reads the
 // clock without libc, and a time namespace cannot shift the date.
 var build = sync.OnceValue(func() error {
 	// go test keeps a result until something that the test has read changes.
@@ -65,7 +65,7 @@ var build = sync.OnceValue(func() error {
 		dir + "/skew.go": "testdata/skew.go",
 	}})
 	if err = errors.Join(err,
-		os.WriteFile(scratch+"/time.go", bytes.Replace(source, []byte(reading), []byte(reading+"; sec += skew"), 1), 0o600),
+		os.WriteFile(scratch+"/time.go", bytes.Replace(source, []byte(reading), []byte(reading+"; sec += *skew"), 1), 0o600),
 		os.WriteFile(scratch+"/overlay.json", overlay, 0o600),
 	); err != nil {
 		return err

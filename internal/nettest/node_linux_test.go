@@ -3,6 +3,8 @@ package nettest
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,9 +25,8 @@ const patience = 90 * time.Second
 // A node is a folder on a machine, and the program run with it.
 type node struct {
 	*machine
-	dir  string
-	skew time.Duration // of its clock
-	key  string        // known once it has been up
+	dir string
+	key string // known once it has been up
 }
 
 // node makes a node that has not yet run.
@@ -33,6 +34,7 @@ func (m *machine) node() *node {
 	m.t.Helper()
 	needProgram(m.t)
 	n := &node{machine: m, dir: fmt.Sprint(scratch, "/node", serial.Add(1))}
+	n.setClock(0)
 	m.t.Cleanup(func() {
 		if m.t.Failed() {
 			n.describe()
@@ -47,6 +49,20 @@ func (m *machine) node() *node {
 	return n
 }
 
+func (n *node) clockFile() string { return n.dir + ".clock" }
+
+// setClock puts the node's time of day so far ahead, at once, even while it runs.
+func (n *node) setClock(skew time.Duration) {
+	n.t.Helper()
+	file, err := os.OpenFile(n.clockFile(), os.O_WRONLY|os.O_CREATE, 0o600) // never truncated, since it is mapped
+	if err == nil {
+		err = errors.Join(binary.Write(file, binary.NativeEndian, int64(skew/time.Second)), file.Close())
+	}
+	if err != nil {
+		n.t.Fatal(err)
+	}
+}
+
 func (n *node) describe() {
 	status, _ := n.try("status")
 	logs, _ := n.try("logs")
@@ -56,7 +72,7 @@ func (n *node) describe() {
 func (n *node) program(ctx context.Context, args ...string) *exec.Cmd {
 	command := n.command(ctx, append([]string{program}, args...)...)
 	command.Dir = scratch
-	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + scratch, "TMPDIR=" + scratch, "SOUK_DIR=" + n.dir, "CLOCK_SKEW=" + n.skew.String()}
+	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + scratch, "TMPDIR=" + scratch, "SOUK_DIR=" + n.dir, "CLOCK_SKEW=" + n.clockFile()}
 	return command
 }
 
@@ -170,8 +186,14 @@ func (n *node) awaitPath(to *node, want string) {
 // await repeats a command until its output matches, whatever its exit status.
 func (n *node) await(pattern string, args ...string) {
 	n.t.Helper()
+	var out string
+	defer func() {
+		if n.t.Failed() {
+			n.t.Logf("%s$ souk %v last printed:\n%.2000s", n.name, args, out)
+		}
+	}()
 	eventually(n.t, fmt.Sprintf("%s$ souk %v prints %s", n.name, args, pattern), func() bool {
-		out, _ := n.try(args...)
+		out, _ = n.try(args...)
 		return regexp.MustCompile(pattern).MatchString(out)
 	})
 }
