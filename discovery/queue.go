@@ -85,12 +85,17 @@ func (q *queue) init(networkID string) {
 // change replaces the item of an id with what edit makes of it. Nil is no item.
 // It changes nothing, and returns false, if there is no room.
 func (q *queue) change(tx *store.Tx, id ahp.ReceiptID, edit func(*queued) *queued) (bool, error) {
-	key := q.items + string(id)
-	dueKey := func(item *queued) string { return q.due + store.Number(item.Due) + "/" + string(id) }
 	counts, _, err := store.Load[queueCounts](tx, q.countsKey)
 	if err != nil {
 		return false, err
 	}
+	return q.changeCounted(tx, counts, id, edit)
+}
+
+// changeCounted is change for a caller that has read the counts.
+func (q *queue) changeCounted(tx *store.Tx, counts queueCounts, id ahp.ReceiptID, edit func(*queued) *queued) (bool, error) {
+	key := q.items + string(id)
+	dueKey := func(item *queued) string { return q.due + store.Number(item.Due) + "/" + string(id) }
 	item, _, err := store.Load[*queued](tx, key)
 	if err != nil {
 		return false, err
@@ -122,12 +127,15 @@ func (q *queue) add(tx *store.Tx, id ahp.ReceiptID, raw []byte, keep bool) (refu
 		return protocol.Malformed.Errorf("only a receipt that a Souk node issued can be sealed"), nil
 	}
 	fresh := &queued{ID: id, Receipt: raw, Due: dueNext}
-	if !keep { // a node that pays for many calls has a full queue, and need not look for each in it
-		if counts, _, err := store.Load[queueCounts](tx, q.countsKey); err == nil && !counts.count(fresh, +1) {
-			return errQueueFull(), nil
-		}
+	counts, _, err := store.Load[queueCounts](tx, q.countsKey)
+	if err != nil {
+		return nil, err
 	}
-	fits, err := q.change(tx, id, func(item *queued) *queued {
+	// A node that pays for many calls has a full queue, and need not look for each in it.
+	if after := counts; !keep && !after.count(fresh, +1) {
+		return errQueueFull(), nil
+	}
+	fits, err := q.changeCounted(tx, counts, id, func(item *queued) *queued {
 		item = cmp.Or(item, fresh)
 		if keep {
 			item.KeepUntil = time.Now().Add(keepFor).UnixMilli()

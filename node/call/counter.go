@@ -12,6 +12,7 @@ import (
 	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/pay"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 )
@@ -62,7 +63,8 @@ func (p *Path) ask(ctx context.Context, peer protocol.Key, q *question) (*answer
 	}
 	ctx, cancel := context.WithTimeout(ctx, payTimeout)
 	defer cancel()
-	defer context.AfterFunc(p.ctx, cancel)()
+	ctx, untie := work.Within(ctx, p.ctx)
+	defer untie()
 	if err := p.Discovery.Reach(ctx, peer); err != nil {
 		return nil, err
 	}

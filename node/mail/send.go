@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/msg"
 	"github.com/souk/souk/store"
@@ -183,7 +184,8 @@ func (r *Report) note(d Delivery) {
 func (o *Office) await(ctx context.Context, live *Report, wait time.Duration) (*Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(wait, patience))
 	defer cancel()
-	defer context.AfterFunc(o.ctx, cancel)()
+	ctx, untie := work.Within(ctx, o.ctx)
+	defer untie()
 	for {
 		advanced := o.advanced.Next()
 		o.mu.Lock()
