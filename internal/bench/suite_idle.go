@@ -65,7 +65,8 @@ func idleSuite(l *lab) []row {
 	}
 	return append([]row{
 		report("most resident memory, against the limit", "MiB", most.Now, idleMemory).atMost(1),
-		report("of that, what is not mapped from the program's files", "MiB", most.Now-most.Files, most.Now),
+		report("the peak, which is at the start, against that", "MiB", most.Peak, most.Now),
+		report("of the most, what is not mapped from the program's files", "MiB", most.Now-most.Files, most.Now),
 		report("most resident memory, against a bare peer's", "MiB", most.Now, bare.Now),
 		report("what is not mapped from files, against a bare peer's", "MiB", most.Now-most.Files, bare.Now-bare.Files),
 		report("TCP on loopback, scaled from real minutes, against the limit", "MB/h", traffic/1e6/idleWatch.Hours(), idleTraffic).atMost(1),
