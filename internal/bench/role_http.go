@@ -27,19 +27,23 @@ func (token bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 	return http.DefaultTransport.RoundTrip(r)
 }
 
-// httpEcho is the least that any HTTP front could do. Its header is as long as a call's two papers.
-func httpEcho(context.Context, setup) (player, error) {
+func serveHTTP(handler http.Handler) (player, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return player{}, err
 	}
+	go http.Serve(listener, handler)
+	return player{address: "http://" + listener.Addr().String(), close: listener.Close}, nil
+}
+
+// httpEcho is the least that any HTTP front could do. Its header is as long as a call's two papers.
+func httpEcho(context.Context, setup) (player, error) {
 	papers := string(randomText(1400))
-	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return serveHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(ahp.HeaderReceipt, papers)
 		body, _ := io.ReadAll(r.Body) // the client checks the echo
 		w.Write(body)
 	}))
-	return player{address: "http://" + listener.Addr().String(), close: listener.Close}, nil
 }
 
 func hypercallClient(_ context.Context, s setup) (player, error) {

@@ -72,7 +72,7 @@ func stock(n *sim.Node) func(context.Context) int {
 
 func (b *bazaar) searches() []row {
 	var healthy, dying struct{ ours, tuned, stock trials }
-	var common, several, quickest, leanest trials
+	var common, several, quickest, leanest, wary trials
 	for i, n := range b.others[:queriers] {
 		s := b.seat(n)
 		add := func(to *trials, dead []*sim.Node, search func(context.Context) int) {
@@ -83,6 +83,7 @@ func (b *bazaar) searches() []row {
 		add(&healthy.tuned, nil, tuned(n))
 		add(&quickest, nil, b.floor(n, offerers))
 		add(&leanest, nil, b.floor(n, wanted))
+		add(&wary, nil, b.floor(n, wanted*5/4)) // asking more only after a silence would take round trips that the target lacks
 		if i < fewerQueriers {
 			add(&common, nil, find(n, commonWord, ""))
 			add(&several, nil, find(n, severalWords, soughtOne))
@@ -108,7 +109,8 @@ func (b *bazaar) searches() []row {
 		report("search, against stock", "ms", ours.millis(), healthy.stock.millis()),
 		report("slowest search, against tuned's", "ms", slices.Max(ours.times()), slices.Max(healthy.tuned.times())),
 		report("all requests, against tuned", "requests", ours.requests(), healthy.tuned.requests()).atMost(0.25),
-		report("the floor of all requests, against tuned", "requests", leanest.requests(), healthy.tuned.requests()),
+		report("the floor of all requests, if none may be dead, against tuned", "requests", leanest.requests(), healthy.tuned.requests()),
+		report("the floor of all requests, if a fifth may be, against tuned", "requests", wary.requests(), healthy.tuned.requests()),
 		report("requests but for gossip and catch-up, against tuned's", "requests", ours.requests(unspread...), healthy.tuned.requests(unspread...)),
 		report("all requests, against stock", "requests", ours.requests(), healthy.stock.requests()),
 		report("querier's DHT and manifest requests, against tuned's DHT requests", "requests", ours.ownRequests("/kad/", "/manifest/"), healthy.tuned.ownRequests("/kad/")).atMost(0.25),

@@ -23,18 +23,20 @@ func frontsSuite(l *lab) (rows []row) {
 	hyper := l.start("hypercall-client", agent.URL+"/tool/echo", tokenVariable+"="+agent.Token)
 	direct := l.start("souk-consumer", library.address)
 	hop := l.start("hypercall-client", l.start("http-echo", "").address)
-	for _, w := range []*worker{plain, through, hyper, direct, hop} {
+	behind := serverVariable + "=" + server.address
+	blind := l.start("mcp-client", l.start("blind-front", l.start("blind-backend", "", behind).address, behind).address)
+	for _, w := range []*worker{plain, through, hyper, direct, hop, blind} {
 		w.do(job{Callers: 32, Bytes: 200, Millis: 500}) // warm up
 	}
 
 	rate := func(w *worker) func() float64 {
 		return func() float64 { return w.do(job{Callers: 32, Bytes: 200, Millis: 1500}).PerSecond }
 	}
-	got := inTurn(rate(plain), rate(through), rate(hyper), rate(direct), rate(hop))
+	got := inTurn(rate(plain), rate(through), rate(hyper), rate(direct), rate(hop), rate(blind))
 	rows = append(rows,
 		report("MCP to MCP, 200 B, 32 callers", "calls/s", got[1], got[0]).atLeast(0.5),
 		report("hypercall, 200 B, 32 callers", "calls/s", got[2], got[0]).atLeast(1.5),
-		report("floor of MCP to MCP: plain MCP, a library call and a bare HTTP hop", "calls/s", oneAfterAnother(got[0], got[3], got[4]), got[0]),
+		report("floor of MCP to MCP: two nodes that pass its bytes on unread", "calls/s", got[5], got[0]),
 		report("floor of a hypercall: a library call and a bare HTTP hop", "calls/s", oneAfterAnother(got[3], got[4]), got[0]),
 	)
 	for _, size := range []struct {

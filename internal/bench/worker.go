@@ -65,6 +65,8 @@ var roles = map[string]func(context.Context, setup) (player, error){
 
 	"hypercall-client": hypercallClient,
 	"http-echo":        httpEcho,
+	"blind-front":      blindFront,
+	"blind-backend":    blindBackend,
 }
 
 func playRole(role string) error {
