@@ -3,6 +3,7 @@ package call
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"time"
 
 	"github.com/souk/souk/node/pay"
@@ -21,6 +22,7 @@ type Tender struct {
 	Rail    pay.Rail // of the proof; nil if there is none
 	Proof   string
 	Ceiling protocol.Amount // the most that the call may take from the balance
+	Address netip.Addr      // by which a caller with no key is held to its limit of refunds
 
 	// Serve sets the rest. Bill is what pays for the call, once that has been priced.
 	Bill    pay.Bill
@@ -83,7 +85,7 @@ func (j *job) collect(ctx context.Context) error {
 	if j.ticket == nil {
 		return nil
 	}
-	err := j.ticket.Collect(ctx, j.tender.Bill, j.caller.Key)
+	err := j.ticket.Collect(ctx, j.tender.Bill, pay.Bearer{Key: j.caller.Key, Known: j.caller.Known, Address: j.tender.Address})
 	if errors.Is(err, protocol.Unreachable) || errors.Is(err, protocol.OutcomeUnknown) || errors.Is(err, protocol.Timeout) {
 		return protocol.Unavailable.Errorf("the payment cannot be taken now, and the call has not run: %v", err)
 	}

@@ -77,7 +77,7 @@ func (c *call) collect(amount protocol.Amount) error {
 		return err
 	}
 	if c.ticket, err = wallet.Ticket(ctx, rail, proof); err == nil {
-		err = c.ticket.Collect(ctx, bill, c.consumer.Peer)
+		err = c.ticket.Collect(ctx, bill, pay.Bearer{Key: c.consumer.Peer, Known: c.consumer.Known})
 	}
 	if err != nil && !pay.IsFinal(err) {
 		c.config.Log.Warn("a payment cannot be taken", "call", c.id, "error", err)

@@ -86,7 +86,7 @@ func (g *Gateway) changeOf(ctx context.Context, p *party, q *link.Control) (stri
 		return "", protocol.Unavailable.Errorf("the call that this paid for is still running")
 	}
 	id := (&ahp.Envelope{Consumer: p.Peer, Provider: q.Provider, Nonce: q.Nonce}).CallID()
-	refusal := ticket.Collect(ctx, billOf(id, 0), p.Peer)
+	refusal := ticket.Collect(ctx, billOf(id, 0), pay.Bearer{Key: p.Peer, Known: p.Known})
 	_, err = ticket.End(ctx)
 	return "", cmp.Or(refusal, err)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	payoutPrefix     = "/pay/payout/"      // id: payout, for good
+	payoutPrefix     = "/pay/payout/"      // id: payout, for good unless its ticket has taken over the proof
 	openPayoutPrefix = "/pay/open-payout/" // id: payout, until it has ended
 )
 

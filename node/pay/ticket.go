@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"net/netip"
 	"strconv"
 
 	"github.com/souk/souk/protocol"
@@ -45,7 +46,8 @@ type ticket struct {
 	Rail    string     `json:"rail"`
 	Purpose string     `json:"purpose"`
 	Change  *ahp.Offer `json:"change,omitzero"`
-	Rest    Account    `json:"rest"` // gets what is left, and cannot be paid back
+	Rest    Account    `json:"rest"`            // gets what is left, and cannot be paid back
+	Bearer  Bearer     `json:"bearer,omitzero"` // whose refund it would be; kept only while the ticket is open
 
 	Used    bool            `json:"used,omitzero"`    // a call has been charged to it, if only nothing
 	Closed  bool            `json:"closed,omitzero"`  // it is being emptied, or has been
@@ -76,17 +78,20 @@ func (t *Ticket) load(r store.Reader) (*ticket, error) {
 }
 
 // Collect takes the proof's money for a bill. What its call leaves of it is paid back if
-// the rail gives change, and else goes to the caller's balance, unless that is the zero key.
+// the rail gives change, and else goes to the bearer's balance, if it gave a key.
 // A proof that is spent is refused with PaymentRequired, or with Conflict if it has change here.
-func (t *Ticket) Collect(ctx context.Context, bill Bill, caller protocol.Key) (err error) {
+func (t *Ticket) Collect(ctx context.Context, bill Bill, bearer Bearer) (err error) {
+	if !bearer.Key.IsZero() {
+		bearer.Address = netip.Addr{}
+	}
 	fresh := &ticket{Rail: t.rail.Name(), Purpose: bill.Purpose, Rest: Earned}
 	if changer, ok := t.rail.(Changer); ok {
-		fresh.Change = new(ahp.Offer)
+		fresh.Change, fresh.Bearer = new(ahp.Offer), bearer
 		if *fresh.Change, err = changer.ChangeFor(t.proof); err != nil {
 			return err
 		}
-	} else if !caller.IsZero() {
-		fresh.Rest = For(caller)
+	} else if !bearer.Key.IsZero() {
+		fresh.Rest = For(bearer.Key)
 	}
 	var first bool
 	err = t.wallet.store.Update(func(tx *store.Tx) error {
@@ -94,7 +99,7 @@ func (t *Ticket) Collect(ctx context.Context, bill Bill, caller protocol.Key) (e
 		if first = before == nil; err == nil && !first {
 			err = t.reopen(tx, before, bill)
 		} else if err == nil && fresh.Change != nil {
-			err = t.wallet.checkRefunds()
+			err = t.wallet.refundsOf(bearer).check(bearer)
 		}
 		tx.Put(openTicketPrefix+t.id, nil)
 		return errors.Join(err, tx.Save(ticketPrefix+t.id, fresh))
@@ -189,8 +194,8 @@ func (t *Ticket) end(ctx context.Context) (Paid, error) {
 		owed, err = t.awaitRail(ctx)
 	}
 	if err == nil && record.Change != nil && (record.Closed || owed >= protocol.Sat) {
-		if owed == t.brought && !record.Closed {
-			w.rations.refunds.Reserve()
+		if (!record.Used || owed == t.brought) && !record.Closed {
+			w.refundsOf(record.Bearer).count(record.Bearer)
 		}
 		err = t.payChange(ctx, record)
 	}
@@ -201,6 +206,10 @@ func (t *Ticket) end(ctx context.Context) (Paid, error) {
 		record.Closed = true
 		record.Left, err = w.free(tx, t.account())
 		tx.Delete(openTicketPrefix + t.id)
+		if record.Change != nil { // all that can still be asked of it is its change
+			tx.Delete(payoutPrefix + t.payoutID(record))
+			record.Purpose, record.Bearer, record.Change = "", Bearer{}, &ahp.Offer{Rail: record.Rail}
+		}
 		return errors.Join(err, tx.Save(ticketPrefix+t.id, record),
 			Move(tx, Entry{From: record.Rest, To: t.account(), Amount: record.Left, Why: record.whyLeft(), Ref: t.id}))
 	})
@@ -229,6 +238,8 @@ func (t *Ticket) awaitRail(ctx context.Context) (protocol.Amount, error) {
 	return 0, errNeverTaken()
 }
 
+func (t *Ticket) payoutID(record *ticket) string { return t.id + "-" + strconv.Itoa(record.Payouts) }
+
 // payChange pays back all that the ticket holds, unless the fee would take it all.
 func (t *Ticket) payChange(ctx context.Context, record *ticket) error {
 	w := t.wallet
@@ -238,7 +249,7 @@ func (t *Ticket) payChange(ctx context.Context, record *ticket) error {
 			return err
 		}
 	}
-	id := t.id + "-" + strconv.Itoa(record.Payouts)
+	id := t.payoutID(record)
 	out, err := w.payOut(ctx, t.account(), Payment{ID: id, Offer: *record.Change, Most: protocol.MaxAmount, Whole: true, Why: Change})
 	if err != nil {
 		return err

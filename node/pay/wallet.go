@@ -27,7 +27,8 @@ type Wallet struct {
 	fetch atomic.Pointer[Fetcher]
 	turns work.Turns
 
-	rations rations
+	rations                        rations
+	knownRefunds, strangersRefunds *refunds
 
 	holding sync.Mutex
 	held    map[Account]protocol.Amount
@@ -45,6 +46,7 @@ type Asker func(ctx context.Context, peer protocol.Key, m *Message) (*Reply, err
 func Open(st *store.Store, log *slog.Logger, rails ...Rail) *Wallet {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Wallet{store: st, log: log, rails: rails, held: map[Account]protocol.Amount{}, rations: newRations(), unfinished: work.NewBell(), stop: stop}
+	w.knownRefunds, w.strangersRefunds = newRefunds("all known callers", 1000, 10_000), newRefunds("all strangers", 100, 1000)
 	w.Attach(func(context.Context, protocol.Key, *Message) (*Reply, error) {
 		return nil, protocol.Unreachable.Errorf("the node is on no network")
 	})

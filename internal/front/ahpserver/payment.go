@@ -21,7 +21,7 @@ const railTimeout = 20 * time.Second
 
 // readTender learns how the request would pay.
 func (v *visit) readTender() (err error) {
-	v.tender = call.Tender{Ceiling: protocol.MaxAmount}
+	v.tender = call.Tender{Ceiling: protocol.MaxAmount, Address: v.address()}
 	if given := v.r.Header.Values(ahp.HeaderCeiling); len(given) > 1 {
 		return protocol.Malformed.Errorf("give one %s", ahp.HeaderCeiling)
 	} else if given != nil {
