@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/souk/souk/node/network"
+	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/tool"
 )
 
@@ -24,7 +25,7 @@ func LimitStrangers(t *testing.T, bytes int64) {
 func (b *Board) Accounts() (n int) {
 	for _, r := range []*room{&b.room, &b.host.room} {
 		r.mu.Lock()
-		n += len(r.used)
+		n += len(r.used) + len(r.paying)
 		r.mu.Unlock()
 	}
 	return n
@@ -52,4 +53,9 @@ func FuzzFrame(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Crowd takes bytes of the provider's room, as other strangers' tasks would.
+func (b *Board) Crowd(bytes int64) {
+	b.host.room.add(senderAccounts(protocol.Key{}, false), load{bytes: bytes})
 }

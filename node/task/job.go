@@ -58,6 +58,7 @@ type job struct {
 	key           string
 	lane          laneKey
 	accounts      []account
+	forOutput     []account // the same, with the limits of the present run
 	input, output *spool
 	changed       work.Signal
 	chore         seat
@@ -158,7 +159,7 @@ func (h *host) run(j *job, refused time.Duration) (pause error) {
 	var err error
 	if shared.Down != nil {
 		err = errDown(shared)
-	} else if err = h.serve(ctx, j); err == nil {
+	} else if err = h.serve(ctx, j, shared.Pricing); err == nil {
 		return nil
 	}
 	started := j.snapshot().Stage == running && !call.NeverStarted(err)
@@ -214,8 +215,17 @@ func errCancelledLate() *protocol.Problem {
 }
 
 // serve takes a job through the provider's half of a call. With no error it has ended.
-func (h *host) serve(ctx context.Context, j *job) error {
+func (h *host) serve(ctx context.Context, j *job, pricing tool.Pricing) error {
 	p := j.snapshot()
+	j.forOutput = j.accounts
+	if e := &p.Terms.Envelope; !p.Known && e.Rail != "" && (pricing.Price > 0 || e.Deal != "") {
+		accounts, release, err := h.room.setAside(e.Consumer)
+		if err != nil {
+			return err
+		}
+		defer release()
+		j.forOutput = accounts
+	}
 	params, body, err := p.Terms.Input.open(j.input)
 	if err != nil {
 		return err
@@ -252,8 +262,8 @@ func (j *job) Send(_ context.Context, piece []byte, head call.Head) error {
 	size := j.output.size()
 	if size+int64(len(piece)) > MaxBytes {
 		return errTooLarge("output")
-	} else if err := j.host.room.take(j.accounts, load{bytes: int64(len(piece))}); err != nil {
-		if refusal, _ := errors.AsType[full](err); size > 0 && !refusal.ofAll {
+	} else if err := j.host.room.take(j.forOutput, load{bytes: int64(len(piece))}); err != nil {
+		if refusal, _ := errors.AsType[full](err); size > 0 && !refusal.shared {
 			return protocol.TooLarge.Errorf("%v", err) // which is paid for, or filling its quota would get a sender the output for nothing
 		}
 		return tool.Errorf("%v", err) // a failure, which costs the sender nothing

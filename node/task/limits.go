@@ -40,6 +40,15 @@ func ownerAccounts(owner string) []account {
 
 var strangersLimit = load{100, 64 << 20}
 
+// The bytes of all strangers together. Only the output of a paid task, whose room has been set
+// aside, may take them past the first figure.
+const (
+	allStrangers       = "strangers"
+	strangersBytes     = 512 << 20
+	paidStrangersBytes = 2 << 30
+)
+
+// senderAccounts returns the sender's own account, and then those that it shares.
 func senderAccounts(sender protocol.Key, known bool) []account {
 	all := account{"", "all senders together", load{100_000, 8 << 30}}
 	if known {
@@ -47,20 +56,21 @@ func senderAccounts(sender protocol.Key, known bool) []account {
 	}
 	return []account{
 		{sender.String(), "one stranger", strangersLimit},
-		{"strangers", "all strangers together", load{2_000, 512 << 20}}, all,
+		{allStrangers, "all strangers together", load{2_000, strangersBytes}}, all,
 	}
 }
 
 // A room counts what one half's tasks take up. The zero value is ready.
 type room struct {
-	mu   sync.Mutex
-	used map[string]load
+	mu     sync.Mutex
+	used   map[string]load
+	paying map[protocol.Key]int // the running tasks of each stranger that has room set aside
 }
 
 // A full is the refusal of one account.
 type full struct {
 	*protocol.Problem
-	ofAll bool // it is the total, which no one party can fill
+	shared bool // others fill it too
 }
 
 func (f full) Unwrap() error { return f.Problem }
@@ -75,7 +85,7 @@ func (r *room) admit(accounts []account, more load) error { return r.claim(accou
 func (r *room) claim(accounts []account, more load, isInput bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, a := range accounts {
+	for i, a := range accounts {
 		switch used := r.used[a.name]; {
 		case isInput && more.bytes > 0 && used.bytes > 0 && used.bytes+more.bytes > a.limit.bytes/2:
 			return protocol.LimitReached("task_bytes", time.Second,
@@ -83,11 +93,36 @@ func (r *room) claim(accounts []account, more load, isInput bool) error {
 		case more.tasks > 0 && used.tasks+more.tasks > a.limit.tasks:
 			return protocol.LimitReached("tasks", time.Second, "a node keeps at most %d tasks for %s", a.limit.tasks, a.whose)
 		case more.bytes > 0 && used.bytes+more.bytes > a.limit.bytes:
-			return full{protocol.LimitReached("task_bytes", time.Second, "a node keeps at most %d MiB of tasks for %s", a.limit.bytes>>20, a.whose), a.name == ""}
+			return full{protocol.LimitReached("task_bytes", time.Second, "a node keeps at most %d MiB of tasks for %s", a.limit.bytes>>20, a.whose), i > 0}
 		}
 	}
 	r.addLocked(accounts, more)
 	return nil
+}
+
+// setAside sees to it that a stranger can fill its own account, whatever other strangers do, until
+// release is called. It returns the accounts for that output to be taken from.
+func (r *room) setAside(stranger protocol.Key) (_ []account, release func(), _ error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	most := max(r.used[allStrangers].bytes, strangersBytes) + int64(len(r.paying)+1)*strangersLimit.bytes
+	if r.paying[stranger] == 0 && most > paidStrangersBytes {
+		return nil, nil, protocol.LimitReached("task_bytes", time.Second,
+			"a stranger's paid task starts once room for its output can be set aside, of %d MiB for all strangers together", paidStrangersBytes>>20)
+	}
+	if r.paying == nil {
+		r.paying = map[protocol.Key]int{}
+	}
+	r.paying[stranger]++
+	accounts := senderAccounts(stranger, false)
+	accounts[1].limit.bytes = paidStrangersBytes
+	return accounts, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.paying[stranger]--; r.paying[stranger] == 0 {
+			delete(r.paying, stranger)
+		}
+	}, nil
 }
 
 // add is take with no limit, for what is there already or is given back.

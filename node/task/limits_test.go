@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -59,12 +60,17 @@ func TestQueuedInputLeavesRoomForOutput(t *testing.T) {
 	}
 }
 
-func TestOutputThatFillsItsSendersQuotaIsPaidFor(t *testing.T) {
-	task.LimitStrangers(t, 1<<20)
+func onCredit(t *testing.T) *scene {
 	s := newScene(t)
 	check(t, s.provider.Wallet().SetCredit(pay.OneKey(s.sender.Key()), 10*protocol.Sat))
 	check(t, s.sender.Wallet().SetBudget(pay.Node, pay.Limits{Total: new(10 * protocol.Sat)}))
 	check(t, s.sender.Reputation().Trust(s.provider.Key(), ""))
+	return s
+}
+
+func TestOutputThatFillsItsSendersQuotaIsPaidFor(t *testing.T) {
+	task.LimitStrangers(t, 1<<20)
+	s := onCredit(t)
 	submit := s.offer(tool.Tool{Name: "endless", Pricing: tool.Pricing{Price: protocol.Sat}}, func(_ context.Context, w tool.Writer, r *tool.Request) (err error) {
 		piece := make([]byte, 100_000)
 		if r.HasBody { // so that none of it fits
@@ -83,5 +89,57 @@ func TestOutputThatFillsItsSendersQuotaIsPaidFor(t *testing.T) {
 	if !errors.Is(err, protocol.ToolFailed) || len(result.Data) > 0 || result.Receipt.Amount != "0" {
 		t.Fatalf("%v, for %s sat", err, result.Receipt.Amount)
 	}
+	networktest.Eventually(t, "the provider's room is given back", func() bool { return s.provider.Tasks().Accounts() == 0 })
+}
+
+func TestOtherStrangersCannotTakeThePaidTasksRoom(t *testing.T) {
+	s := onCredit(t)
+	crowded := func(_ context.Context, w tool.Writer, _ *tool.Request) error {
+		io.WriteString(w, "first, ")
+		s.provider.Tasks().Crowd(512 << 20)
+		defer s.provider.Tasks().Crowd(-512 << 20)
+		_, err := io.WriteString(w, "and the rest")
+		return err
+	}
+	result, err := s.wait(s.offer(tool.Tool{Name: "paid", Pricing: tool.Pricing{Price: protocol.Sat}}, crowded)(nil))
+	if err != nil || string(result.Data) != "first, and the rest" || result.Receipt.Amount != "1" {
+		t.Fatalf("%q and %v, for %s sat", result.Data, err, result.Receipt.Amount)
+	}
+	if _, err := s.wait(s.offer(tool.Tool{Name: "free"}, crowded)(nil)); err == nil || !strings.Contains(err.Error(), "all strangers") {
+		t.Fatalf("a free task in a full room: %v", err)
+	}
+}
+
+func TestAPaidTaskWaitsUntilItsRoomCanBeSetAside(t *testing.T) {
+	s, open := onCredit(t), make(chan struct{})
+	var runs atomic.Int32
+	submit := s.offer(tool.Tool{Name: "paid", Concurrency: 1, Pricing: tool.Pricing{Price: protocol.Sat}}, func(ctx context.Context, w tool.Writer, _ *tool.Request) error {
+		if runs.Add(1) == 1 {
+			select {
+			case <-open:
+			case <-ctx.Done():
+			}
+		}
+		return nil
+	})
+	until := func(id, what string, holds func(*task.Task) bool) {
+		networktest.Eventually(t, what, func() bool {
+			status, err := s.sender.Tasks().Status(nil, id)
+			return err == nil && holds(status)
+		})
+	}
+	first := submit(nil)
+	until(first, "the first runs", func(status *task.Task) bool { return status.State == task.Running })
+	second := submit(nil)
+	until(second, "the second is stored", func(status *task.Task) bool { return status.State == task.Accepted })
+	s.provider.Tasks().Crowd(2 << 30)
+	close(open)
+	until(second, "the second waits for room", func(status *task.Task) bool { return strings.Contains(status.Waiting, "set aside") })
+	if totals, _ := s.provider.Wallet().Totals(); runs.Load() != 1 || totals[pay.Earned] != -protocol.Sat {
+		t.Fatalf("%d runs, and the accounts %v", runs.Load(), totals)
+	}
+	s.provider.Tasks().Crowd(-2 << 30)
+	_, err := s.wait(second)
+	check(t, err)
 	networktest.Eventually(t, "the provider's room is given back", func() bool { return s.provider.Tasks().Accounts() == 0 })
 }
