@@ -163,3 +163,40 @@ func TestAToolThatActsBeforeItReadsIsPaid(t *testing.T) {
 	}
 	awaitCharged(t, b.gateway, b.consumer, 5*sat)
 }
+
+func TestAPaidCallWithNoIDCanBeFetchedAfterItsGatewayWasLost(t *testing.T) {
+	for _, rail := range []string{ahp.RailBalance, ahp.RailCashu} {
+		b := openBazaar(t, true, node.Config{})
+		b.giveEcash(interop.MintOptions{})
+		var cut atomic.Bool
+		b.editing(func(p []byte) []byte {
+			if cut.Load() {
+				return nil
+			}
+			return p
+		})
+		var runs atomic.Int32
+		r := b.offer(costs(5*sat), func(_ context.Context, w tool.Writer, _ *tool.Request) error {
+			runs.Add(1)
+			cut.Store(true)
+			_, err := w.Write([]byte("paid for"))
+			return err
+		})
+		r.Rail = rail
+		_, err := b.consumer.Call(t.Context(), r)
+		if !errors.Is(err, protocol.OutcomeUnknown) || protocol.ProblemOf(err).CallID == "" {
+			t.Fatalf("by %s: %v", rail, err)
+		}
+		r.ID = protocol.ProblemOf(err).CallID
+		awaitThat(t, "the provider is paid", func() bool { return must(b.provider.Wallet().Totals())[pay.Earned] == -5*sat })
+		cut.Store(false)
+		if result, err := b.consumer.Call(t.Context(), r); err != nil || string(result.Data) != "paid for" || runs.Load() != 1 {
+			t.Fatalf("by %s, after %d runs: %v", rail, runs.Load(), err)
+		}
+		awaitThat(t, "it is booked once", func() bool {
+			budget := must(b.consumer.Wallet().Budget(pay.Node)).Charged
+			return b.consumer.Reconcile(t.Context()) == nil && budget.Pending == 0 && budget.Total == 5*sat &&
+				must(b.consumer.Wallet().Totals())[pay.Spent] == 5*sat && must(b.provider.Wallet().Totals())[pay.Earned] == -5*sat
+		})
+	}
+}

@@ -109,6 +109,7 @@ type Problem struct {
 	Suggestions []string `json:"suggestions,omitempty"` // names close to one that was not found
 	Limit       string   `json:"limit,omitempty"`       // the limit that was reached
 	RetryAfter  int      `json:"retry_after,omitzero"`  // seconds
+	CallID      string   `json:"call_id,omitempty"`     // that the node has made for a paid call with none, to send it again with
 
 	cause error
 }

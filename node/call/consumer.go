@@ -47,14 +47,14 @@ func (p *Path) Call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 	case result != nil:
 		return result, cmp.Or(err, citationsOf(ctx).add(result.Receipt.ID))
 	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
+		err = context.Cause(ctx)
 	case p.ctx.Err() != nil:
-		return nil, errStopped()
+		err = errStopped()
 	case NeverStarted(err) && (!e.doubted.IsZero() || e.once != nil && e.once.settled):
 		// A refusal would say that nothing has run.
-		return nil, protocol.OutcomeUnknown.Errorf("the call may have run already, and now %v", err).WithHint("%s", onceHint(r.ID != ""))
+		err = protocol.OutcomeUnknown.Errorf("the call may have run already, and now %v", err).WithHint("%s", onceHint(r.ID != ""))
 	}
-	return nil, err
+	return nil, e.offerID(err)
 }
 
 // pursue sends the call for as long as that is safe and there is somewhere to send it.

@@ -26,10 +26,12 @@ type sent struct {
 
 const sentPrefix = "sent/"
 
-// onceOnly ties a call to one provider and one nonce. Its memo is stored only if it has an id.
+// onceOnly ties a call to one provider and one nonce. Its memo is stored only if it has an id,
+// or is given one when it ends with no answer.
 type onceOnly struct {
 	path       *Path
 	key        string
+	madeID     string // for a paid call whose caller gave none
 	head, data protocol.Hash
 	done       func() // ends this call's turn with the id
 
@@ -38,22 +40,34 @@ type onceOnly struct {
 	purchase *purchase   // nil unless the call's cost is open
 }
 
-// recall waits for other calls with the same id, and finds where they went.
-func (p *Path) recall(ctx context.Context, e *errand) (_ *onceOnly, err error) {
+// keyOf returns the key of the memo that the call has under an id.
+func (e *errand) keyOf(id string) string {
+	parts := []string{id}
+	if e.agent != nil {
+		parts = append(parts, e.agent.Token) // ids are per caller, and a name may pass to another
+	}
+	return sentPrefix + protocol.Derive("call id", parts...).String()
+}
+
+// hashes returns those by which the same request is known again.
+func (e *errand) hashes() (head, data protocol.Hash, _ error) {
 	hash, err := ahp.NewRequestHash(cmp.Or(e.address.Origin+e.address.Path, tool.Fold(e.Tool)), e.params, e.body != nil)
 	if err != nil {
-		return nil, err
+		return head, data, err
+	} else if e.Data != nil {
+		data = protocol.HashOf(e.Data)
 	}
-	id := []string{e.ID}
-	if e.agent != nil {
-		id = append(id, e.agent.Token) // ids are per caller, and a name may pass to another
-	}
-	once := &onceOnly{path: p, key: sentPrefix + protocol.Derive("call id", id...).String(), head: sum(hash)}
+	return sum(hash), data, nil
+}
+
+// recall waits for other calls with the same id, and finds where they went.
+func (p *Path) recall(ctx context.Context, e *errand) (_ *onceOnly, err error) {
+	once := &onceOnly{path: p, key: e.keyOf(e.ID)}
 	if e.Stored {
 		once.key = storedKey(e.ID)
 	}
-	if e.Data != nil {
-		once.data = protocol.HashOf(e.Data)
+	if once.head, once.data, err = e.hashes(); err != nil {
+		return nil, err
 	}
 	if once.done, err = p.turns.Take(ctx, once.key); err != nil {
 		return nil, err
@@ -85,8 +99,7 @@ func (e *errand) wasSentBefore() bool { return e.once != nil && e.once.settled }
 func (p *Path) commit(e *errand, to target, envelope *ahp.Envelope) error {
 	paid := to.Ceiling > 0 || to.Deal != ""
 	if paid && e.once == nil {
-		e.once = &onceOnly{path: p, key: "paid/" + envelope.Nonce}
-		e.once.done, _ = p.turns.Try(e.once.key) // the nonce is new
+		p.makeID(e, string(envelope.CallID()))
 	}
 	if e.once == nil {
 		return nil
@@ -100,6 +113,37 @@ func (p *Path) commit(e *errand, to target, envelope *ahp.Envelope) error {
 		return nil
 	}
 	return err
+}
+
+// makeID takes the turn of a new id, for a paid call that has none.
+func (p *Path) makeID(e *errand, id string) {
+	e.once = &onceOnly{path: p, key: e.keyOf(id), madeID: id}
+	e.once.done, _ = p.turns.Try(e.once.key)
+}
+
+// offerID lets a call that may have been charged, and has no answer, be sent again under the id
+// that was made for it. It returns the call's failure, which names the id if the outcome is unknown.
+func (e *errand) offerID(failure error) error {
+	o := e.once
+	if o == nil || o.madeID == "" || o.memo == nil || o.purchase == nil && !e.byURL() {
+		return failure
+	}
+	m := o.memo
+	m.Expires = o.path.expiryAfter(onceMemory)
+	var err error
+	if m.Value.Head, m.Value.Data, err = e.hashes(); err == nil {
+		err = o.path.Store.Update(func(tx *store.Tx) error { return m.create(tx, o.key) })
+	}
+	if err != nil {
+		o.path.Log.Error("cannot remember a paid call that had no answer", "call", o.madeID, "error", err)
+	}
+	if err != nil || !errors.Is(failure, protocol.OutcomeUnknown) {
+		return failure
+	}
+	problem := protocol.ProblemOf(failure).WithHint(
+		"it may have been charged: send it again with the id %s (--id, Idempotency-Key, or call_tool's id) to get its result without paying twice", o.madeID)
+	problem.CallID = o.madeID
+	return problem
 }
 
 func (e *errand) bind(to target, envelope *ahp.Envelope, paid bool) error {

@@ -38,7 +38,7 @@ func (p *Path) find(consumer protocol.Key, nonce string) (*finding, error) {
 	case m == nil: // the request may yet arrive
 		m = &memo[served]{Caller: &caller{Key: consumer, Known: p.knows(consumer)}, Value: served{Unsent: true}}
 	case m.Value.Outcome != nil || m.Value.Void:
-		return &finding{m.Value.Outcome, !m.Value.Unsent}, nil
+		return &finding{m.Value.Outcome, !m.Value.Unsent}, p.prolong(id)
 	}
 	m.Expires, m.Value.Void = p.expiryAfter(onceMemory), true
 	return &finding{Started: !m.Value.Unsent}, p.Store.Update(func(tx *store.Tx) error {

@@ -15,7 +15,7 @@ import (
 // store's uptime, so no jump of the clock can make a node forget sooner.
 const onceMemory = 24 * time.Hour
 
-// paidMemory is that for a paid call with no id, which only its own node sends again. The
+// paidMemory is that for a paid call with no id, unless it is prolonged. The
 // ledger answers for it after that, if it cost anything.
 const paidMemory = 10 * time.Minute
 

@@ -78,6 +78,21 @@ func (p *Path) memoOf(row *store.Row) (*memo[served], error) {
 	return m, nil
 }
 
+// prolong keeps the outcome of a paid call, which its consumer may have missed, as long as that of a call with an id.
+func (p *Path) prolong(id ahp.SettlementID) error {
+	return p.Store.UpdateLazily(func(tx *store.Tx) error {
+		key, until := servedKey(id), p.expiryAfter(onceMemory)
+		m, err := loadMemo[served](tx, key)
+		if m == nil || m.Value.Outcome == nil || m.Expires >= until {
+			return err
+		}
+		tx.Delete(m.expiryKey(key))
+		m.Expires = until
+		tx.Put(m.expiryKey(key), nil)
+		return m.save(tx, key)
+	})
+}
+
 // recallJob is recallServed for a call that may also have outlived its memo unsettled.
 func (p *Path) recallJob(j *job) (*memo[served], error) {
 	if j.relayed == nil {

@@ -34,7 +34,9 @@ func (p *Path) Conclude(r *Relayed, settlement []byte) (paid bool, _ error) {
 	switch paid = r.receipt.Charge() > 0; {
 	case paid && settlement != nil:
 		return paid, p.Settle(r.Gateway, r.receipt.Settlement, settlement)
-	case r.free == nil: // it is paid, or was answered from its memo
+	case paid: // the gateway may have left its consumer waiting too
+		return paid, p.prolong(r.receipt.Settlement)
+	case r.free == nil: // it was answered from its memo
 		return paid, nil
 	case settlement != nil:
 		p.acceptSettlement(r.free, r.receipt, r.Gateway, settlement)

@@ -76,7 +76,7 @@ func (s *site) send(ctx context.Context, method string, o *order, body *bodyRead
 	}
 	request.URL.RawQuery, request.Header, request.ContentLength = query, header, cmp.Or(request.ContentLength, o.bodySize)
 	s.present(header)
-	if o.envelope.Once {
+	if o.envelope.Once && !s.purse.GoesByProof() {
 		header.Set(ahp.HeaderIdempotency, strconv.Quote(o.envelope.Nonce))
 		request.GetBody = nil // or net/http would send it again, trusting the server to honour the key
 	}

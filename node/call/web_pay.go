@@ -58,7 +58,10 @@ func (p *Path) attemptWeb(ctx context.Context, e *errand, to target) (*Result, e
 	case s.status == http.StatusPaymentRequired && errors.Is(err, protocol.PaymentRequired):
 		err = protocol.Conflict.Errorf("%s has been paid for this call, and is not paid again: %v", s.origin, err)
 	case ctx.Err() == nil:
-		err = fmt.Errorf("the call was paid for, and then: %w", err)
+		if err = fmt.Errorf("the call was paid for, and then: %w", err); e.ID == "" && purse.GoesByProof() {
+			p.makeID(e, call.Call)
+			e.once.memo = &memo[sent]{Value: sent{Nonce: call.Call, Target: to}}
+		}
 	}
 	return result, err
 }
@@ -71,6 +74,8 @@ func (p *Path) sendWeb(ctx context.Context, e *errand, to target) (*Result, erro
 	ending := pay.Ending{Fields: x.fields, Refused: result == nil && (x.status == http.StatusPaymentRequired || x.status/100 != 2 && NeverStarted(err))}
 	if result != nil {
 		ending.Receipt = result.Receipt
+	} else if e.ID == "" && errors.Is(err, protocol.OutcomeUnknown) {
+		x.purse.KeepProof()
 	}
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()

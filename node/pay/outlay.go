@@ -37,6 +37,7 @@ type outlay struct {
 	Pricing tool.Pricing    `json:"pricing"`
 	Ceiling protocol.Amount `json:"ceiling"`
 	Credits bool            `json:"credits,omitzero"`
+	ByProof bool            `json:"by_proof,omitzero"` // the call went with no id, so its server knows it by its proof
 
 	Paid    Paid            `json:"paid,omitzero"`
 	Taken   bool            `json:"taken,omitzero"`    // the payee has the money, or may debit the balance
@@ -97,6 +98,17 @@ func (p *Purse) Close() {
 
 // HasPaid reports whether the call's money has left, or may have.
 func (p *Purse) HasPaid() bool { return p.outlay != nil || p.wasted }
+
+// KeepProof is for a call that went with no id and had no answer, before End. If it was paid on a
+// rail that gives change, the same proof fetches the answer, and so is kept for the call to come again.
+func (p *Purse) KeepProof() {
+	if givesChange(p.rail()) {
+		p.outlay.Again, p.outlay.ByProof = true, true
+	}
+}
+
+// GoesByProof reports whether KeepProof has kept one, with which the call must be sent as it first was.
+func (p *Purse) GoesByProof() bool { return p.outlay != nil && p.outlay.ByProof }
 
 // Terms returns those on which the call was paid for. They are zero if it was not.
 func (p *Purse) Terms() (_ tool.Pricing, ceiling protocol.Amount) {

@@ -131,6 +131,24 @@ func TestACutConnectionLosesNothing(t *testing.T) {
 	m.traded(30 * sat)
 }
 
+func TestEcashThatGotNoAnswerFetchesItByTheIDThatTheNodeMade(t *testing.T) {
+	m := startMarket(t, interop.MintOptions{})
+	m.between(cutting(true))
+	_, err := m.buy("pages", "")
+	id := protocol.ProblemOf(err).CallID
+	if id == "" {
+		t.Fatalf("no id with %v", err)
+	}
+	m.traded(30 * sat)
+	m.meddle.Store(nil)
+	for range 2 {
+		if result := must(m.buy("pages", id)); string(result.Data) != "done" || m.runs.Load() != 1 {
+			t.Fatalf("got %q after %d runs", result.Data, m.runs.Load())
+		}
+		m.traded(30 * sat)
+	}
+}
+
 func TestABuyerThatRestartsCollectsItsChange(t *testing.T) {
 	m := startMarket(t, interop.MintOptions{})
 	m.between(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
