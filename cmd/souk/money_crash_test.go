@@ -104,16 +104,26 @@ func TestKillsUnderPaidLoadLoseNoMoney(t *testing.T) {
 	var mu sync.Mutex
 	var complete []ahp.ReceiptID
 	var again []string // calls with an id that were cut short
+	var made sync.Map  // by a call's name, the id that the node made for it
+	var fetched int    // calls that were answered under such an id
 	call := func(ctx context.Context, name string) error {
 		request := api.CallRequest{Tool: "count@" + withShop.With, HasBody: true, Data: []byte(name + "\n")}
-		if strings.HasPrefix(name, "once") {
+		id, wasMade := made.Load(name)
+		if wasMade {
+			request.ID = id.(string)
+		} else if strings.HasPrefix(name, "once") {
 			request.ID = name
 		}
 		called, err := control.Stream(ctx, buyer.dir, api.Call, request, nil, io.Discard)
 		mu.Lock()
 		defer mu.Unlock()
 		if err == nil {
-			complete = append(complete, receiptID(t, called.Papers))
+			if complete = append(complete, receiptID(t, called.Papers)); wasMade {
+				fetched++
+			}
+		} else if id := protocol.ProblemOf(err).CallID; id != "" {
+			made.Store(name, id)
+			again = append(again, name)
 		} else if request.ID != "" {
 			again = append(again, name)
 		}
@@ -181,7 +191,7 @@ func TestKillsUnderPaidLoadLoseNoMoney(t *testing.T) {
 		t.Errorf("a call ran twice, or was paid for and never ran: %d runs for %d receipts (%v)", count, len(receipts), err)
 	}
 	reasons := buyer.reasons()
-	t.Logf("%d kills; the books are %+v; the buyer's entries are %v", kills, books, reasons)
+	t.Logf("%d kills; %d calls answered under an id that the node made; the books are %+v; the buyer's entries are %v", kills, fetched, books, reasons)
 	if reasons[pay.Disputed] > 0 || kills > 10 && (reasons[pay.Void] == 0 || reasons[pay.Withdrawal] == 0) {
 		t.Error("a charge was disputed, or no kill cut a call short, or nothing was withdrawn")
 	}
