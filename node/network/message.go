@@ -49,14 +49,22 @@ func WriteMessage(w io.Writer, message []byte) error {
 		return err
 	}
 	defer release()
-	_, err = w.Write(append(binary.AppendUvarint(nil, uint64(len(message))), message...))
+	_, err = w.Write(AppendMessage(nil, message))
 	return err
+}
+
+// AppendMessage appends what WriteMessage writes.
+func AppendMessage(dst, message []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(message))), message...)
 }
 
 // ReadMessage reads what WriteMessage wrote, and nothing after it. It refuses a
 // message of more than limit bytes, and holds memory only for bytes that arrived.
 // It returns io.EOF if the stream ends before a message.
-func ReadMessage(r io.Reader, limit int) ([]byte, error) {
+func ReadMessage(r io.Reader, limit int) ([]byte, error) { return ReadMessageInto(nil, r, limit) }
+
+// ReadMessageInto is ReadMessage for a caller that has the memory of an earlier message to spare.
+func ReadMessageInto(spare []byte, r io.Reader, limit int) ([]byte, error) {
 	size, err := varint.ReadUvarint(byteReader{r})
 	if err != nil {
 		return nil, err
@@ -69,9 +77,9 @@ func ReadMessage(r io.Reader, limit int) ([]byte, error) {
 		return nil, err
 	}
 	defer release()
-	var message bytes.Buffer
+	message := bytes.NewBuffer(spare[:0])
 	message.Grow(min(int(size), smallMessage) + bytes.MinRead)
-	if _, err := io.CopyN(&message, r, int64(size)); err == io.EOF {
+	if _, err := io.CopyN(message, r, int64(size)); err == io.EOF {
 		return nil, io.ErrUnexpectedEOF
 	} else if err != nil {
 		return nil, err

@@ -72,9 +72,9 @@ func Stream[Request, Response any](ctx context.Context, dir string, op api.Op[Re
 		return lost(err)
 	}
 	messages := bufio.NewReader(response.Body)
+	var piece []byte
 	for {
-		piece, err := network.ReadMessage(messages, maxPiece)
-		if err != nil {
+		if piece, err = network.ReadMessageInto(piece, messages, maxPiece); err != nil {
 			return lost(err)
 		}
 		if len(piece) == 0 {

@@ -97,8 +97,9 @@ func run(r *http.Request, session *api.Session) (any, error) {
 
 // pieces sends each write at once, as messages.
 type pieces struct {
-	mu sync.Mutex // a cancelled call may leave a Write behind
-	w  http.ResponseWriter
+	mu   sync.Mutex // a cancelled call may leave a Write behind
+	w    http.ResponseWriter
+	last []byte // kept for its memory
 }
 
 func (p *pieces) close() {
@@ -114,7 +115,8 @@ func (p *pieces) Write(output []byte) (int, error) {
 		return 0, net.ErrClosed
 	}
 	for piece := range slices.Chunk(output, maxPiece) {
-		if err := network.WriteMessage(p.w, piece); err != nil {
+		p.last = network.AppendMessage(p.last[:0], piece)
+		if _, err := p.w.Write(p.last); err != nil {
 			return 0, err
 		}
 	}
