@@ -21,17 +21,8 @@ const usualTimeout = 3 * time.Second
 // that will do. To its end, it would wait for every dead peer.
 const rivalsTimeout = 400 * time.Millisecond
 
-// choose decides who gets the call, and so who sees its data.
-func (p *Path) choose(ctx context.Context, e *errand) (target, error) {
-	if p.Reputation.Blocks(e.Provider) {
-		return target{}, errBlocked(e.Provider)
-	}
-	if e.byURL() {
-		return p.chooseSite(ctx, e)
-	}
-	if e.route != nil {
-		return p.chooseVia(ctx, e)
-	}
+// choosePeer returns the provider that had this id before, or the one that is named, or the best.
+func (p *Path) choosePeer(ctx context.Context, e *errand) (target, error) {
 	if e.once != nil && e.once.memo != nil {
 		// The first outcome is there to be had even if the tool no longer is.
 		to := e.once.memo.Value.Target

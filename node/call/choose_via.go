@@ -95,9 +95,9 @@ func (p *Path) chooseVia(ctx context.Context, e *errand) (to target, err error) 
 			}
 			e.route.Key = e.gate.Peer // a link that is dialled again must lead to the same gateway
 		}
-		way := &passage{path: p, errand: e, gate: e.gate}
-		to, err = way.choose(ctx)
-		if err == nil || retried || !way.remembered && !e.gate.IsClosed() {
+		w := &passage{path: p, errand: e, gate: e.gate}
+		to, err = w.choose(ctx)
+		if err == nil || retried || !w.remembered && !e.gate.IsClosed() {
 			return to, err
 		}
 		e.gate.Forget()

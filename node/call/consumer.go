@@ -64,21 +64,27 @@ func (p *Path) pursue(ctx context.Context, e *errand) (result *Result, failure e
 		if err != nil {
 			return nil, cmp.Or(failure, p.censor(e.agent, err)) // having nowhere else to go is not the cause
 		}
-		if e.byURL() {
-			return p.attemptWeb(ctx, e, to)
-		}
-		if e.route != nil {
-			result, again, failure = p.attemptVia(ctx, e, to)
-			continue
-		}
-		if err := p.useDeal(e, &to); err != nil {
-			return nil, err
-		}
-		if result, again, failure = p.attempt(ctx, e, to); result == nil {
-			failure = blameDeal(to, failure)
-		}
+		result, again, failure = e.way().attempt(p, ctx, e, to)
 	}
 	return result, failure
+}
+
+// attemptPeer is attempt on a stream, where a deal may set the price.
+func (p *Path) attemptPeer(ctx context.Context, e *errand, to target) (_ *Result, again bool, _ error) {
+	if err := p.useDeal(e, &to); err != nil {
+		return nil, false, err
+	}
+	var by carrier = p.remote
+	if e.Carrier != nil {
+		by = foreign{e.Carrier}
+	} else if to.Provider == p.self {
+		by = p.local
+	}
+	result, again, err := p.attempt(ctx, e, to, by)
+	if result == nil {
+		err = blameDeal(to, err)
+	}
+	return result, again, err
 }
 
 // order returns the call as it goes to a target, and sets the target's ceiling.
@@ -97,9 +103,9 @@ func (p *Path) order(e *errand, to *target) *order {
 
 // attempt sends the call to one provider, and tops up the balance there if that is all
 // that it lacks. With no result, it says whether the call may be sent again.
-func (p *Path) attempt(ctx context.Context, e *errand, to target) (_ *Result, again bool, _ error) {
+func (p *Path) attempt(ctx context.Context, e *errand, to target, by carrier) (_ *Result, again bool, _ error) {
 	for e.unaffordable = nil; ; {
-		result, delivered, err := p.send(ctx, e, to)
+		result, delivered, err := p.send(ctx, e, to, by)
 		resendable := !delivered && e.body.canResend()
 		switch {
 		case result != nil || ctx.Err() != nil || p.ctx.Err() != nil:
@@ -120,7 +126,7 @@ func (p *Path) attempt(ctx context.Context, e *errand, to target) (_ *Result, ag
 }
 
 // send sends the call once, and records any answer. It reports whether the caller has had output.
-func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, delivered bool, _ error) {
+func (p *Path) send(ctx context.Context, e *errand, to target, by carrier) (_ *Result, delivered bool, _ error) {
 	o := p.order(e, &to)
 	if e.MaxCost != nil && to.Ceiling > *e.MaxCost {
 		return nil, false, &localError{protocol.PriceChanged.Errorf("the call may now cost %v sat, and %v were agreed", to.Ceiling, *e.MaxCost)}
@@ -145,12 +151,11 @@ func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, deliv
 		timed, cancel = context.WithTimeout(ctx, to.patience())
 		defer cancel()
 	}
-	done, err := p.carrierTo(e, to).carry(timed, o, got)
+	done, err := by.carry(timed, o, got)
 	var result *Result
 	switch {
 	case err == nil:
-		result, err = e.verify(to, o.envelope, sum(requestHash), got, done)
-		to.passage.closePurse(ctx, result)
+		result, err = e.way().verify(e, ctx, to, &arrival{done, o.envelope, sum(requestHash), got})
 		if failure := p.book(e, to, result, err); failure != nil {
 			return nil, true, protocol.OutcomeUnknown.Errorf("the tool ran, but its receipt could not be kept: %v", failure)
 		}
@@ -163,17 +168,4 @@ func (p *Path) send(ctx context.Context, e *errand, to target) (_ *Result, deliv
 		p.Reputation.Observe(to.Provider, err == nil, time.Since(started))
 	}
 	return result, got.delivered(), err
-}
-
-func (p *Path) carrierTo(e *errand, to target) carrier {
-	if e.Carrier != nil {
-		return foreign{e.Carrier}
-	} else if to.site != nil {
-		return to.site
-	} else if to.passage != nil {
-		return to.passage
-	} else if to.Provider == p.self {
-		return p.local
-	}
-	return p.remote
 }

@@ -43,7 +43,7 @@ func (e *unsentError) Unwrap() error { return e.error }
 // attemptVia is attempt through a gateway.
 func (p *Path) attemptVia(ctx context.Context, e *errand, to target) (_ *Result, again bool, _ error) {
 	passed := len(e.passed)
-	result, again, err := p.attempt(ctx, e, to)
+	result, again, err := p.attempt(ctx, e, to, to.passage)
 	if result != nil {
 		return result, false, err
 	}
@@ -170,13 +170,17 @@ func (w *passage) lost(o *order, cause error) error {
 		WithHint("%s", onceHint(o.envelope.Once))
 }
 
-// checkSettlement reports what is wrong with the settlement of a call through this gateway, if anything.
-func (w *passage) checkSettlement(s *ahp.Settlement) (fault string) {
+// verifyVia also holds the gateway to the fee that it disclosed, and books any payment that went with the call.
+func (e *errand) verifyVia(ctx context.Context, to target, a *arrival) (*Result, error) {
+	result, err := e.verifyPeer(ctx, to, a)
 	// A call that is sent again gets its first settlement, with the fee of that time.
-	if due := w.gate.Hello.Fee.Of(s.Charge()); s.GatewayFee() > due && !w.errand.wasSentBefore() {
-		return "comes with a settlement that takes a fee of " + s.GatewayFee().String() + " sat, where the gateway disclosed " + due.String()
+	if result != nil && !e.wasSentBefore() {
+		if fee, due := result.Settlement.GatewayFee(), to.passage.gate.Hello.Fee.Of(result.Settlement.Charge()); fee > due {
+			result, err = nil, a.mismatch(fmt.Sprintf("comes with a settlement that takes a fee of %v sat, where the gateway disclosed %v", fee, due))
+		}
 	}
-	return ""
+	to.passage.closePurse(ctx, result)
+	return result, err
 }
 
 // A sealedWire is a consumer's end of the cargo as a wire. Its Reset only stops what is under

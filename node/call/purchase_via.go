@@ -94,7 +94,7 @@ func (w *passage) pay(ctx context.Context, asked *link.Control, envelope *ahp.En
 // closePurse books any payment that went with the call. result is nil unless one was accepted.
 // It reports whether money has left that has not come back.
 func (w *passage) closePurse(ctx context.Context, result *Result) (gone bool) {
-	if w == nil || w.purse == nil {
+	if w.purse == nil {
 		return false
 	}
 	p, once, purse := w.path, w.errand.once, w.purse

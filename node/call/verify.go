@@ -2,21 +2,18 @@ package call
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 )
 
-// verify checks a provider's papers against what was really sent and received.
-// If they hold, it returns the result, and with it the tool's failure if any.
-func (e *errand) verify(to target, envelope *ahp.Envelope, requestHash protocol.Hash, got *download, done *Outcome) (*Result, error) {
-	if e.byURL() {
-		return e.verifyWeb(to, envelope, requestHash, got, done)
-	}
-	receipt, settlement, err := ahp.OpenPapers(done.Receipt, done.Settlement)
+// verifyPeer checks the papers of a provider that is a node.
+func (e *errand) verifyPeer(_ context.Context, to target, a *arrival) (*Result, error) {
+	receipt, settlement, err := ahp.OpenPapers(a.Receipt, a.Settlement)
 	if err != nil {
-		return nil, fmt.Errorf("the answer of %s is refused: %w", envelope.Provider.Short(), err)
+		return nil, fmt.Errorf("the answer of %s is refused: %w", a.envelope.Provider.Short(), err)
 	}
 	sent := paramsSize(e.params)
 	if e.body != nil {
@@ -25,24 +22,20 @@ func (e *errand) verify(to target, envelope *ahp.Envelope, requestHash protocol.
 	if e.unaffordable != nil {
 		to.Ceiling = 0 // it went in hope of a free quota
 	}
-	gone := isGone(envelope, got, done)
 	inBytes := receipt.Usage.Unit == ""
 
-	fault := checkParties(envelope, receipt, settlement)
-	if fault == "" && to.passage != nil {
-		fault = to.passage.checkSettlement(settlement)
-	}
+	fault := checkParties(a.envelope, receipt, settlement)
 	switch {
 	case fault != "":
 	// Of a paid call that broke off, each side may have had more than the other.
-	case receipt.Error == protocol.Cancelled && (to.Ceiling > 0 || to.Deal != "") && done.Problem != nil:
+	case receipt.Error == protocol.Cancelled && (to.Ceiling > 0 || to.Deal != "") && a.Problem != nil:
 	// A once-only call may come again with its parameters spaced otherwise.
-	case e.body != nil && !e.body.done || receipt.RequestHash != requestHash || inBytes && receipt.Usage.In != sent && !envelope.Once:
+	case e.body != nil && !e.body.done || receipt.RequestHash != a.requestHash || inBytes && receipt.Usage.In != sent && !a.envelope.Once:
 		fault = faultOfRequest
-	case !gone && (receipt.ResponseHash != sum(got.hash) || inBytes && receipt.Usage.Out != got.size):
+	case !a.isGone() && (receipt.ResponseHash != sum(a.got.hash) || inBytes && receipt.Usage.Out != a.got.size):
 		fault = faultOfResult
 	}
-	return conclude(to, envelope, got, done, receipt, settlement, fault)
+	return a.conclude(to, receipt, settlement, fault)
 }
 
 // checkParties reports what keeps papers from being those of the envelope's call.
@@ -64,27 +57,31 @@ const (
 )
 
 // isGone reports whether the papers are those of an earlier run, whose result was not kept.
-func isGone(envelope *ahp.Envelope, got *download, done *Outcome) bool {
-	return done.Problem != nil && done.Problem.Kind() == protocol.ResultGone && (envelope.Once || envelope.Rail != "") && got.size == 0
+func (a *arrival) isGone() bool {
+	return a.Problem != nil && a.Problem.Kind() == protocol.ResultGone && (a.envelope.Once || a.envelope.Rail != "") && a.got.size == 0
 }
 
 // conclude makes the checks that every carrier's papers get, unless there is a fault already.
-func conclude(to target, envelope *ahp.Envelope, got *download, done *Outcome, receipt *ahp.Receipt, settlement *ahp.Settlement, fault string) (*Result, error) {
+func (a *arrival) conclude(to target, receipt *ahp.Receipt, settlement *ahp.Settlement, fault string) (*Result, error) {
 	var failure protocol.Kind
-	if done.Problem != nil {
-		failure = done.Problem.Kind()
+	if a.Problem != nil {
+		failure = a.Problem.Kind()
 	}
 	switch {
 	case fault != "":
-	case !isGone(envelope, got, done) && receipt.Error != failure:
+	case !a.isGone() && receipt.Error != failure:
 		fault = "disagrees with the answer on whether the tool failed"
 	default:
 		fault = checkCharge(to, receipt)
 	}
 	if fault != "" {
-		return nil, protocol.Mismatch.Errorf("the receipt of %s %s", envelope.Provider.Short(), fault)
-	} else if done.Problem != nil {
-		return got.result(receipt, settlement), done.Problem
+		return nil, a.mismatch(fault)
+	} else if a.Problem != nil {
+		return a.got.result(receipt, settlement), a.Problem
 	}
-	return got.result(receipt, settlement), nil
+	return a.got.result(receipt, settlement), nil
+}
+
+func (a *arrival) mismatch(fault string) error {
+	return protocol.Mismatch.Errorf("the receipt of %s %s", a.envelope.Provider.Short(), fault)
 }

@@ -47,34 +47,34 @@ func (p *Path) chooseSite(ctx context.Context, e *errand) (target, error) {
 	return target{Provider: s.principal, Tool: ahp.ToolName(e.address.Path), Key: s.key, Private: true, site: s}, nil
 }
 
-// verifyWeb is verify for an AHP server's papers. The settlement may be missing, the
+// verifyWeb checks an AHP server's papers. The settlement may be missing, the
 // caller unnamed, and the usage in any unit.
-func (e *errand) verifyWeb(to target, envelope *ahp.Envelope, requestHash protocol.Hash, got *download, done *Outcome) (*Result, error) {
+func (e *errand) verifyWeb(_ context.Context, to target, a *arrival) (*Result, error) {
 	var settlement *ahp.Settlement
-	receipt, err := ahp.OpenReceipt(done.Receipt)
-	if err == nil && done.Settlement != nil {
-		receipt, settlement, err = ahp.OpenPapers(done.Receipt, done.Settlement)
+	receipt, err := ahp.OpenReceipt(a.Receipt)
+	if err == nil && a.Settlement != nil {
+		receipt, settlement, err = ahp.OpenPapers(a.Receipt, a.Settlement)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the answer of %s is refused: %w", e.address.Origin, err)
 	}
 	// A refusal has no room for what the tool wrote before it failed.
-	withheld := done.Problem != nil && got.size == 0
+	withheld := a.Problem != nil && a.got.size == 0
 	to.Pricing, to.Ceiling = to.site.purse.Terms()
 	var fault string
 	switch {
-	case receipt.Provider != envelope.Provider:
+	case receipt.Provider != a.envelope.Provider:
 		fault = "is signed by someone else"
-	case !receipt.Consumer.IsZero() && receipt.Consumer != envelope.Consumer || ahp.ToolName(receipt.Tool) != ahp.ToolName(envelope.Tool):
+	case !receipt.Consumer.IsZero() && receipt.Consumer != a.envelope.Consumer || ahp.ToolName(receipt.Tool) != ahp.ToolName(a.envelope.Tool):
 		fault = "is for another call"
-	case e.body != nil && !e.body.done || receipt.RequestHash != requestHash && receipt.RequestHash != e.plainHash(receipt.Tool):
+	case e.body != nil && !e.body.done || receipt.RequestHash != a.requestHash && receipt.RequestHash != e.plainHash(receipt.Tool):
 		fault = faultOfRequest
-	case !withheld && receipt.ResponseHash != sum(got.hash):
+	case !withheld && receipt.ResponseHash != sum(a.got.hash):
 		fault = faultOfResult
-	case to.Pricing.Unit() == tool.Bytes && (receipt.Usage.In > e.mostSent() || !withheld && receipt.Usage.Out > got.size):
+	case to.Pricing.Unit() == tool.Bytes && (receipt.Usage.In > e.mostSent() || !withheld && receipt.Usage.Out > a.got.size):
 		fault = "counts more bytes than were sent and received"
 	}
-	return conclude(to, envelope, got, done, receipt, settlement, fault)
+	return a.conclude(to, receipt, settlement, fault)
 }
 
 // mostSent is the most bytes that a server can count in the request, whose parameters it may spell its own way.

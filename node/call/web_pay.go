@@ -29,18 +29,18 @@ type exchange struct {
 
 // attemptWeb sends a call to its site, and sends it again with a payment if that is all
 // that it lacks. A URL is one place, and its server need not honour an id, so that is all.
-func (p *Path) attemptWeb(ctx context.Context, e *errand, to target) (*Result, error) {
+func (p *Path) attemptWeb(ctx context.Context, e *errand, to target) (_ *Result, again bool, _ error) {
 	// Only a receipt proves whose server it is, and that comes after the payment.
 	call := pay.Payable{Call: ahp.NewNonce(), Again: e.ID != "", Provider: to.Provider, Scopes: p.scopesOf(e, protocol.Key{})}
 	if call.Again {
 		if err := p.commit(e, to, &ahp.Envelope{Nonce: call.Call}); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		call.Call = e.once.memo.Value.Nonce
 	}
 	purse, err := p.Wallet.Purse(ctx, call)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer purse.Close()
 	s := *to.site
@@ -63,14 +63,14 @@ func (p *Path) attemptWeb(ctx context.Context, e *errand, to target) (*Result, e
 			e.once.memo = &memo[sent]{Value: sent{Nonce: call.Call, Target: to}}
 		}
 	}
-	return result, err
+	return result, false, err
 }
 
 // sendWeb sends the call once, and books whatever paid for it.
 func (p *Path) sendWeb(ctx context.Context, e *errand, to target) (*Result, error) {
 	x := to.site.exchange
 	x.status, x.fields, x.body = 0, nil, nil
-	result, _, err := p.send(ctx, e, to)
+	result, _, err := p.send(ctx, e, to, to.site)
 	ending := pay.Ending{Fields: x.fields, Refused: result == nil && (x.status == http.StatusPaymentRequired || x.status/100 != 2 && NeverStarted(err))}
 	if result != nil {
 		ending.Receipt = result.Receipt
