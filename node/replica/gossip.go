@@ -8,8 +8,6 @@ import (
 
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
 	pb "github.com/libp2p/go-libp2p-pubsub/pb"
-	"github.com/libp2p/go-libp2p/core/event"
-	"github.com/libp2p/go-libp2p/core/host"
 	p2ppeer "github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/souk/souk/protocol"
@@ -19,7 +17,7 @@ import (
 const gossipQueue = 256
 
 func (r *Replica) startGossip() (err error) {
-	r.gossip, err = pubsub.NewGossipSub(r.ctx, forgetfulHost{r.net.Host()},
+	r.gossip, err = pubsub.NewGossipSub(forgetfulContext{r.ctx}, forgetfulHost{r.net.Host()},
 		// A record carries its own signature, and is the same whoever sends it.
 		pubsub.WithMessageSignaturePolicy(pubsub.StrictNoSign),
 		pubsub.WithNoAuthor(),
@@ -37,25 +35,6 @@ func (r *Replica) startGossip() (err error) {
 		pubsub.WithLogger(slog.New(slog.DiscardHandler)),
 	)
 	return err
-}
-
-// A forgetfulHost keeps GossipSub's own address book empty. That book serves only peer exchange,
-// which is off, and never drops an address that it took while its peer was connected.
-type forgetfulHost struct{ host.Host }
-
-func (h forgetfulHost) EventBus() event.Bus { return forgetfulBus{h.Host.EventBus()} }
-
-type forgetfulBus struct{ event.Bus }
-
-// Subscribe knows the address book as the one that asks about connectedness, and tells it nothing else.
-func (b forgetfulBus) Subscribe(types any, options ...event.SubscriptionOpt) (event.Subscription, error) {
-	list, _ := types.([]any)
-	for _, each := range list {
-		if _, is := each.(*event.EvtPeerConnectednessChanged); is {
-			types = each
-		}
-	}
-	return b.Bus.Subscribe(types, options...)
 }
 
 // ration drops the records that are over a peer's allowance. After this point GossipSub queues
