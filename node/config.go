@@ -48,6 +48,8 @@ type Config struct {
 	// and trusted keys.
 	Policy   reputation.Policy
 	Gateways []protocol.Key
+	// StrangersRatings is how many ratings are kept of all keys that have no voice: 4,096, if zero.
+	StrangersRatings int
 
 	// RegisterWith is gateways to offer the node's tools through, each a key or a URL: see Node.Stalls.
 	RegisterWith []string

@@ -14,10 +14,10 @@ import (
 
 // replicate registers each kind of record that is kept alike with the network's. A
 // catch-up takes them in this order, so each kind knows who has a voice.
-func (s *stay) replicate(ctx context.Context, sets *replica.Replica) error {
+func (s *stay) replicate(ctx context.Context, sets *replica.Replica, strangersRatings int) error {
 	held, err := s.replicateNetwork(sets)
 	if err == nil {
-		err = s.replicateReputation(sets)
+		err = s.replicateReputation(sets, strangersRatings)
 	}
 	if err != nil {
 		return err
@@ -83,13 +83,13 @@ func (s *stay) replicateNetwork(sets *replica.Replica) (map[network.RecordKind]*
 	return held, nil
 }
 
-func (s *stay) replicateReputation(sets *replica.Replica) (err error) {
+func (s *stay) replicateReputation(sets *replica.Replica, strangersRatings int) (err error) {
 	book := s.reputation
 	s.records = map[reputation.Kind]*replica.Set{}
 	for _, kind := range []replica.Kind{
 		{Name: string(reputation.Vouches), MaxSize: ahp.MaxVouchesSize, Limits: replica.Limits{Favoured: 65_536}, Settle: book.RefreshVoices},
 		{Name: string(reputation.Complaints), MaxSize: ahp.MaxComplaint, Limits: replica.Limits{Favoured: 20_000, PerFavoured: 1000, Strangers: 1024, PerStranger: 64}},
-		{Name: string(reputation.Ratings), MaxSize: ahp.MaxAnchoredRating},
+		{Name: string(reputation.Ratings), MaxSize: ahp.MaxAnchoredRating, Limits: replica.Limits{Strangers: strangersRatings}},
 		{Name: string(reputation.ReceiptRatings), MaxSize: ahp.MaxReceiptRating, Local: true, Limits: replica.Limits{Favoured: 20_000, Strangers: 1024}},
 	} {
 		name := reputation.Kind(kind.Name)

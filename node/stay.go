@@ -91,7 +91,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 		return err
 	}
 	s.parts = append(s.parts, sets)
-	if err := s.replicate(ctx, sets); err != nil {
+	if err := s.replicate(ctx, sets, n.config.StrangersRatings); err != nil {
 		return err
 	}
 

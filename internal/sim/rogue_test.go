@@ -67,11 +67,12 @@ func (n *Net) addSubject(config node.Config) (s subject) {
 	return s
 }
 
-// stored returns the bytes of the node's keys and values, but for the ledger's, and the ids of
-// tasks, which are kept for a week.
-func (s subject) stored() (bytes int) {
+// stored returns the bytes of the node's keys and values, but for the ledger's, the ids of tasks,
+// which are kept for a week, and keys that contain any of except.
+func (s subject) stored(except ...string) (bytes int) {
+	except = slices.Concat(except, []string{"/ledger/", "/task/ran/"})
 	for item, err := range s.store.Scan(store.Range{}) {
-		if name := must(item, err).Name; !strings.HasPrefix(name, "/ledger/") && !strings.HasPrefix(name, "/task/ran/") {
+		if name := must(item, err).Name; !slices.ContainsFunc(except, func(part string) bool { return strings.Contains(name, part) }) {
 			bytes += len(item.Name) + len(item.Value)
 		}
 	}
