@@ -10,6 +10,7 @@ import (
 
 	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/node/pay"
+	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
@@ -169,7 +170,8 @@ func (p *Path) fetchChange(ctx context.Context, at string, h http.Header) (http.
 func (p *Path) askGateway(ctx context.Context, way *route, question *link.Control) (*link.Control, error) {
 	ctx, cancel := context.WithTimeout(ctx, payTimeout)
 	defer cancel()
-	defer context.AfterFunc(p.ctx, cancel)()
+	ctx, untie := work.Within(ctx, p.ctx)
+	defer untie()
 	return p.gates.Ask(ctx, way.Place, way.Alias, question)
 }
 

@@ -27,7 +27,7 @@ type gate struct {
 	grew     work.Bell            // a connection came, or was admitted
 	watchers []func(protocol.Key, bool)
 
-	readdressed func()
+	readdressed []func()
 	dialledIn   bool      // a peer has reached the node directly
 	turnedAway  []refusal // the latest last
 }
@@ -73,7 +73,7 @@ var (
 )
 
 func (n *Network) openGate() {
-	n.gate.visits, n.gate.admitted, n.gate.readdressed = map[string]*visit{}, map[protocol.Key]int{}, func() {}
+	n.gate.visits, n.gate.admitted = map[string]*visit{}, map[protocol.Key]int{}
 	n.gate.grew = work.NewBell()
 	n.host.SetStreamHandler(helloProtocol, n.answerHello)
 	n.host.Network().Notify(&p2p.NotifyBundle{

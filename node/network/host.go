@@ -101,16 +101,18 @@ func (n *Network) readdress() {
 		emitter.Close()
 	}
 	n.gate.mu.Lock()
-	changed := n.gate.readdressed
+	watchers := n.gate.readdressed
 	n.gate.mu.Unlock()
-	changed()
+	for _, watch := range watchers {
+		watch()
+	}
 }
 
 // WatchAddrs calls watch, which must not block, when Addrs or Binding has changed.
 func (n *Network) WatchAddrs(watch func()) {
 	n.gate.mu.Lock()
 	defer n.gate.mu.Unlock()
-	n.gate.readdressed = watch
+	n.gate.readdressed = append(n.gate.readdressed, watch)
 }
 
 // rankAddrs dials TCP first on loopback and the LAN, where it moves bytes for less
