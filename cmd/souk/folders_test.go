@@ -71,7 +71,8 @@ func TestWriteAFolderToKeep(t *testing.T) {
 		t.Fatal("that folder is kept already; if no release has it, delete it first")
 	}
 	mint, lnd := interop.StartMint(t, interop.MintOptions{AutoPay: true}), interop.StartLightning(t)
-	runFolderScripts(t, []string{keptFolders + "/write.txtar"}, "NAME="+*writeFolder, "MINT="+mint.URL, "ECASH="+mint.Token(21),
+	runFolderScripts(t, []string{keptFolders + "/write.txtar"}, "NAME="+*writeFolder, "MINT="+mint.URL, "ECASH="+mint.Token(21), "MORE_ECASH="+mint.Token(200),
+		"FAR_LND="+lnd.B.URL, "FAR_MACAROON="+lnd.B.MacaroonFile, "FAR_CERT="+lnd.B.CertFile,
 		"LND="+lnd.A.URL, "MACAROON="+lnd.A.MacaroonFile, "CERT="+lnd.A.CertFile, "INVOICE="+lnd.B.Invoice(t, 21_000))
 }
 
