@@ -15,6 +15,7 @@ import (
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/network/networktest"
+	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
 	"github.com/souk/souk/store"
@@ -115,6 +116,23 @@ func TestHowLongAResultIsHeld(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestATrailersProblemSaysHowToFetchTheResult(t *testing.T) {
+	w, r := httptest.NewRecorder(), httptest.NewRequest("POST", Prefix+"paid", nil)
+	r.Header.Set("TE", "trailers")
+	out := &response{w: w, r: r, contentType: "text/event-stream"}
+	out.Write([]byte("begun"))
+	lost := protocol.OutcomeUnknown.Errorf("lost").WithHint("send it again")
+	lost.CallID = "stl_1"
+	out.finish(nil, lost)
+
+	text, err := protocol.Base64.DecodeString(w.Result().Trailer.Get(ahp.HeaderProblem))
+	check(t, err)
+	var got protocol.Problem
+	if check(t, protocol.Decode(text, &got)); got.CallID != lost.CallID || got.Hint != lost.Hint {
+		t.Errorf("the trailer has %s", text)
+	}
 }
 
 func TestAQueryIsTypedByTheSchema(t *testing.T) {

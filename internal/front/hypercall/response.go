@@ -24,6 +24,8 @@ const (
 	maxHold = 100 * time.Millisecond
 )
 
+const maxTrailerHint = 300 // characters, since clients take only short trailers
+
 // Header fields as net/http keeps them, which spares it respelling them for each call.
 var (
 	receiptField    = http.CanonicalHeaderKey(ahp.HeaderReceipt)
@@ -169,7 +171,13 @@ func (o *response) finish(result *node.Result, failure error) {
 			serve.Problem(o.w, failure)
 		}
 	case takesTrailers(o.r):
-		problem, _ := json.Marshal(protocol.ProblemOf(failure).FromPeer()) // which is short, and valid UTF-8
+		whole := protocol.ProblemOf(failure)
+		short := whole.FromPeer() // which is valid UTF-8
+		if whole.Hint != "" {
+			short.Hint = protocol.Printable(whole.Hint, maxTrailerHint)
+		}
+		short.CallID = whole.CallID
+		problem, _ := json.Marshal(short)
 		h[problemField] = encoded(problem)
 	default:
 		panic(http.ErrAbortHandler) // the only way left to tell this client that it has not got it all

@@ -100,6 +100,15 @@ func passOn(ctx context.Context, s *api.AgentSession, e *entry, arguments []byte
 		}
 	}
 	called, err := s.Call(ctx, request)
+	if problem := protocol.ProblemOf(err); problem != nil && problem.CallID != "" {
+		// A listed tool takes no id, and call_tool spells its name and its body otherwise.
+		rest := `the same arguments as "arguments"`
+		if request.Data != nil {
+			rest = `the same "data", and any other arguments as "arguments"`
+		}
+		err = problem.WithHint(`it may have been charged: to get its result without paying twice, give call_tool {"tool":%q,"id":%q} with %s`,
+			request.Tool, problem.CallID, rest)
+	}
 	answer := resultOf(called, err)
 	// Clients demand a structured result of a tool that has a schema for one.
 	if e.shown.OutputSchema != nil && err == nil && called.ContentType != tool.MCPResult && jsontext.Value(called.Data).IsValid() {

@@ -107,7 +107,9 @@ func (f *failure) body() any {
 		Type    string  `json:"type"`
 		Param   *string `json:"param"`
 		Code    string  `json:"code"`
+		CallID  string  `json:"call_id,omitempty"`
 	}
+	e.CallID = f.CallID
 	e.Message, e.Type, e.Code = f.Error(), "invalid_request_error", strings.ReplaceAll(string(f.Kind()), "-", "_")
 	if f.Hint != "" {
 		e.Message += "; " + f.Hint

@@ -14,7 +14,7 @@ import (
 	"github.com/souk/souk/protocol/tool"
 )
 
-const listHint = "/v1/models lists them"
+const listHint = "/v1/models lists them, and leaves out a model while its server is down"
 
 type model struct {
 	ID      string       `json:"id"`

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -98,8 +99,13 @@ func callModel(w http.ResponseWriter, r *http.Request, agent *node.Agent, embeds
 	if err := checkID(q.Model); err != nil {
 		return err
 	}
-	call := node.Request{Tool: q.Model, Check: checkModel, Data: body, ContentType: "application/json", ID: r.Header.Get(ahp.HeaderIdempotency)}
+	call := node.Request{Tool: q.Model, Data: body, ContentType: "application/json", ID: r.Header.Get(ahp.HeaderIdempotency)}
 	call.MaxTokens = q.Most()
+	var byTokens atomic.Bool
+	call.Check = func(about ahp.Capability) error {
+		byTokens.Store(about.Unit() == tool.Tokens)
+		return checkModel(about)
+	}
 	events := &stream{w: w}
 	if q.Stream {
 		call.Output = events
@@ -119,7 +125,10 @@ func callModel(w http.ResponseWriter, r *http.Request, agent *node.Agent, embeds
 	case result == nil && errors.Is(err, protocol.NotFound):
 		err = errNoModel(err)
 	case err != nil:
-		err = failureOf(err, result != nil, answer, call.ID != "")
+		f := failureOf(err, result != nil, answer, call.ID != "")
+		if err = f; errors.Is(f, protocol.OverBudget) && byTokens.Load() && !embeds && call.MaxTokens == 0 {
+			f.Hint = strings.TrimSuffix("set max_tokens, which lowers what the call may cost; "+f.Hint, "; ")
+		}
 	case q.Stream && (!begun || cut):
 		err = errNotOpenAI()
 	case !q.Stream:

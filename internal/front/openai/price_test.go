@@ -14,6 +14,15 @@ import (
 	"github.com/souk/souk/protocol/tool"
 )
 
+// allow gives the node and its agent a budget, in sat.
+func (w *world) allow(total protocol.Amount) {
+	bot, err := w.consumer.Agents().Named("bot")
+	w.must(err)
+	for _, scope := range []pay.Scope{pay.Node, pay.OfAgent(bot.Name, bot.ID())} {
+		w.must(w.consumer.Wallet().SetBudget(scope, pay.Limits{Total: new(total * protocol.Sat)}))
+	}
+}
+
 func TestPaidModel(t *testing.T) {
 	w := newWorld(t)
 	w.pricing = tool.Pricing{Price: protocol.Sat, Per: "tokens", Ceiling: 1000 * protocol.Sat}
@@ -30,13 +39,6 @@ func TestPaidModel(t *testing.T) {
 		rw.(http.Flusher).Flush()
 		<-r.Context().Done()
 	})
-	bot, err := w.consumer.Agents().Named("bot")
-	w.must(err)
-	allow := func(total protocol.Amount) {
-		for _, scope := range []pay.Scope{pay.Node, pay.OfAgent(bot.Name, bot.ID())} {
-			w.must(w.consumer.Wallet().SetBudget(scope, pay.Limits{Total: new(total * protocol.Sat)}))
-		}
-	}
 	refused := func(more, why string) {
 		t.Helper()
 		resp, text := w.do("POST", "/chat/completions", chat("tiny", more))
@@ -55,13 +57,14 @@ func TestPaidModel(t *testing.T) {
 	}
 
 	// Only a request that bounds its answer fits this budget.
-	allow(500)
+	w.allow(500)
 	refused(`,"max_tokens":10`, "")
 	w.must(w.provider.Wallet().SetCredit(pay.OneKey(w.consumer.Key()), 5000*protocol.Sat))
 	refused("", "souk budget")
+	refused("", "max_tokens")
 	refused(`,"max_tokens":100,"n":4`, "souk budget")
 	served(`,"max_completion_tokens":10,"n":3`, `"max_tokens":10,"n":3`)
-	allow(5000)
+	w.allow(5000)
 	served(`,"n":4`, `"max_tokens":250,"n":4`)
 
 	resp := w.open("POST", "/chat/completions", chat("tiny", `,"stream":true`))
