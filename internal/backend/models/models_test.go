@@ -181,6 +181,9 @@ func TestAnswers(t *testing.T) {
 		{whole, 400, `{"object":"error","message":"/home/private/tiny is full, hush-hush","param":"messages","code":400}`,
 			`{"error":{"message":"tiny is full, *********","param":"messages","status":400}}`, "tiny is full, *********"},
 		{whole, 400, `{"error":"no tools"}`, `{"error":{"message":"no tools","status":400}}`, "no tools"},
+		{whole, 500, `{"error":{"code":500,"message":"image input is not supported - hint: /home/private","type":"server_error"}}`,
+			`{"error":{"message":"the model takes no image input","status":400}}`, "the model takes no image input"},
+		{whole, 500, `{"error":{"message":"/home/private is gone"}}`, "", "the model server answered 500 Internal Server Error"},
 		{whole, 401, `{"error":{"message":"hush-hush is wrong"}}`, "", "the model server answered 401 Unauthorized"},
 	} {
 		s, _ := serve(t, "", func(w http.ResponseWriter, _ *http.Request) {

@@ -54,6 +54,12 @@ func (x *exchange) failed(resp *http.Response) error {
 		return x.refusalIn(text, resp.StatusCode, answered)
 	case http.StatusNotImplemented: // llama.cpp, asked for embeddings that it was not started for
 		return x.refusalIn(text, http.StatusBadRequest, answered)
+	case http.StatusInternalServerError: // llama.cpp, sent what its model cannot take
+		for _, medium := range []string{"image", "audio"} {
+			if bytes.Contains(text, []byte(`"`+medium+" input is not supported")) {
+				return invalid("the model takes no %s input", medium)
+			}
+		}
 	case http.StatusTooManyRequests:
 		wait, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
 		limited := refuse(resp.StatusCode, "the model server's own rate limit is reached; try again in %d s", max(wait, 1))
