@@ -133,6 +133,7 @@ func (c *cli) sendEcash(ctx context.Context, r api.EcashRequest) error {
 	if err != nil {
 		return err
 	}
+	defer c.warnIfShort(ctx)
 	return c.show(token, func() {
 		fmt.Println(token.Token)
 		c.note("Whoever has this token can claim %v sat. Until then, `souk wallet take-back %s` undoes it.", token.Amount, token.ID)

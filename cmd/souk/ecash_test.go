@@ -16,11 +16,13 @@ import (
 func TestEcash(t *testing.T) {
 	mint := interop.StartMint(t, interop.MintOptions{AutoPay: true, NoDLEQ: true})
 	token := mint.Token(21)
+	dear := interop.StartMint(t, interop.MintOptions{AutoPay: true, FeePPK: 100})
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/ecash",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", os.Getenv("GORACE"))
 			env.Setenv("MINT", mint.URL)
+			env.Setenv("DEAR_MINT", dear.URL)
 			env.Defer(func() {
 				if err := stopNodesUnder(env.WorkDir); err != nil {
 					t.Error(err)
@@ -28,7 +30,17 @@ func TestEcash(t *testing.T) {
 			})
 			return os.WriteFile(env.WorkDir+"/pasted", []byte("\ufeffcashu:"+token[:80]+"\r\n"+token[80:]+"\r\n\r\n"), 0o600)
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"on": on, "exits": exits, "until": until, "json": hasMember, "keep": keep},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"on": on, "exits": exits, "until": until, "json": hasMember, "keep": keep,
+			"dear-mint": func(_ *testscript.TestScript, _ bool, args []string) {
+				if dear.SetDown(args[0] == "down"); args[0] == "falters" { // in its next swap, and for a while after
+					dear.LoseReply("/v1/swap")
+					for range 4 {
+						dear.LoseRequest("/v1/restore")
+					}
+				}
+			},
+		},
 	})
 }
 

@@ -134,7 +134,7 @@ func (l *ledgerLine) with(whole bool) string {
 }
 
 func printEntry(w io.Writer, raw []byte, first bool) error {
-	const columns = "%-19s  %-6s  %-20s  %-18s  %-11s  %5s  %s\n"
+	const columns = "%-19s  %-6s  %-20s  %-18s  %-14s  %6s  %s\n"
 	var l ledgerLine
 	if err := json.Unmarshal(raw, &l); err != nil {
 		return err

@@ -113,6 +113,7 @@ func (c *cli) payInvoice() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			defer c.warnIfShort(command.Context())
 			return c.show(paid, func() {
 				if paid.Already {
 					c.note("This invoice was paid before, and nothing more has left.")

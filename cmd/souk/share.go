@@ -104,6 +104,9 @@ An MCP server's tools are called NAME.tool. A model server's models keep their n
 		for _, why := range shared.Skipped {
 			c.note("warning: %s", line(why))
 		}
+		if shared.Unpayable {
+			c.note("warning: nobody can pay this node yet; `souk wallet add-mint`, `souk wallet add-lnd` or `souk credit` gives them a way")
+		}
 		return c.show(shared, func() {
 			if len(shared.Tools) == 0 {
 				fmt.Printf("Sharing %s with %s.\n", shared.Name, terms(*shared))

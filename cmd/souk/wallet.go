@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/souk/souk/internal/front/control"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/node/pay/l402"
+	"github.com/souk/souk/protocol"
 )
 
 func (c *cli) wallet() *cobra.Command {
@@ -18,11 +20,8 @@ func (c *cli) wallet() *cobra.Command {
 		Use:   "wallet [COMMAND]",
 		Short: "Show where your money is, or move it",
 		Args:  takes(0, 0),
-		RunE: func(command *cobra.Command, _ []string) (err error) {
-			var h holdings
-			if h.Holdings, err = control.Do(command.Context(), c.dir, api.Wallet, api.None{}); err == nil {
-				h.Lightning, err = control.Do(command.Context(), c.dir, api.LND, api.None{})
-			}
+		RunE: func(command *cobra.Command, _ []string) error {
+			h, err := c.holdings(command.Context())
 			if err != nil {
 				return err
 			}
@@ -40,6 +39,34 @@ type holdings struct {
 	Lightning *l402.Info `json:"lightning,omitzero"` // which keeps its own balance
 }
 
+func (c *cli) holdings(ctx context.Context) (h holdings, err error) {
+	if h.Holdings, err = control.Do(ctx, c.dir, api.Wallet, api.None{}); err == nil {
+		h.Lightning, err = control.Do(ctx, c.dir, api.LND, api.None{})
+	}
+	return h, err
+}
+
+// others returns how much of the ecash others can withdraw. It is 0 with an lnd, whose funds the node does not know.
+func (h holdings) others() (sum pay.Balance) {
+	for _, b := range h.Balances {
+		if h.Lightning == nil {
+			sum += max(0, -b.AsProvider)
+		}
+	}
+	return sum
+}
+
+func (h holdings) shortfall() string {
+	return fmt.Sprintf("others can withdraw %v sat, which is %v more than your ecash", h.others(), h.others()-h.Ecash)
+}
+
+// warnIfShort follows a payment of the operator's, which may have spent what others have here.
+func (c *cli) warnIfShort(ctx context.Context) {
+	if h, err := c.holdings(ctx); err == nil && h.others() > h.Ecash {
+		c.note("warning: %s", h.shortfall())
+	}
+}
+
 func (h holdings) print() {
 	var sheet sheet
 	ecash := []string{h.Ecash.String() + " sat"}
@@ -47,6 +74,11 @@ func (h holdings) print() {
 		ecash = append(ecash, fmt.Sprintf("%v at %s", m.Amount, m.Mint))
 	}
 	sheet.add("Ecash", ecash...)
+	if others := h.others(); others > h.Ecash {
+		sheet.add("Short", h.shortfall())
+	} else if others > 0 {
+		sheet.add("Yours", fmt.Sprintf("%v sat of that; others can withdraw the rest", h.Ecash-others))
+	}
 	if h.Lightning != nil {
 		sheet.add("Lightning", fmt.Sprintf("lnd at %s, on %s", h.Lightning.URL, h.Lightning.Network))
 	}
@@ -97,6 +129,9 @@ func (c *cli) withdraw() *cobra.Command {
 			}
 			return c.show(got, func() {
 				fmt.Printf("Got back %v sat by %s, after %v sat in fees.\n", got.Amount, line(got.Rail), got.Fees)
+				if got.Left >= pay.Balance(protocol.Sat) {
+					fmt.Printf("You still have %v sat there, which running calls hold or the provider cannot pay now.\n", got.Left)
+				}
 			})
 		},
 	}

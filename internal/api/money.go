@@ -92,13 +92,24 @@ func (s *Session) counterparty(text string) (protocol.Key, error) {
 	return key, err
 }
 
+// Withdrawn is what came back from a provider, and the balance that is left there.
+type Withdrawn struct {
+	pay.Withdrawn
+	Left pay.Balance `json:"left"`
+}
+
 // Withdraw takes back this node's balance at a provider.
-var Withdraw = Op[MoneyRequest, pay.Withdrawn]{"withdraw", func(ctx context.Context, s *Session, r MoneyRequest) (pay.Withdrawn, error) {
+var Withdraw = Op[MoneyRequest, *Withdrawn]{"withdraw", func(ctx context.Context, s *Session, r MoneyRequest) (*Withdrawn, error) {
 	key, err := s.counterparty(r.With)
 	if err != nil {
-		return pay.Withdrawn{}, err
+		return nil, err
 	}
-	return s.Node.Wallet().Withdraw(ctx, key)
+	got, err := s.Node.Wallet().Withdraw(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	books, err := s.Node.Wallet().Books(key)
+	return &Withdrawn{got, books.AsConsumer.Balance}, err
 }}
 
 // Entries writes each pay.Entry of the journal to the session's output, as Ledger does its rows.

@@ -31,7 +31,8 @@ type Shared struct {
 	Safe    bool     `json:"safe"`
 	tool.Pricing
 	Reliability *ahp.Reliability `json:"reliability,omitzero"`
-	Trouble     string           `json:"trouble,omitempty"` // why it is not listed
+	Trouble     string           `json:"trouble,omitempty"`  // why it is not listed
+	Unpayable   bool             `json:"unpayable,omitzero"` // from Share: it has a price, and the node no way to be paid
 
 	// Of an MCP or model server:
 	Server  string   `json:"server,omitempty"` // "mcp" or "openai"
@@ -61,11 +62,19 @@ var Share = Op[ShareRequest, *Shared]{"share", func(ctx context.Context, s *Sess
 	}
 	for _, shared := range s.shares() {
 		if shared.Name == r.Name {
+			shared.Unpayable = shared.Price > 0 && !s.canBePaid()
 			return &shared, nil
 		}
 	}
 	return nil, protocol.Conflict.Errorf("%q was unshared meanwhile", r.Name)
 }}
+
+// canBePaid reports whether the node has a rail, gives anyone credit, or sells through a gateway.
+func (s *Session) canBePaid() bool {
+	c, _ := s.Daemon.Config()
+	credits, err := s.Node.Wallet().Credits()
+	return err != nil || len(credits) > 0 || len(s.Node.Wallet().Accepts()) > 0 || len(c.RegisterWith) > 0
+}
 
 // A Named is a request about one tool.
 type Named struct {

@@ -172,9 +172,9 @@ func (w *Wallet) wayFor(ctx context.Context, d *Demand) (int, error) {
 		}
 		offers, amount = append(offers, way.offer), max(amount, way.amount)
 	}
-	rail, _, err := w.railFor(ctx, offers, amount)
-	if err != nil {
-		return 0, protocol.ProblemOf(err).WithHint("the operator can put money in the wallet; `souk wallet` shows what it has")
+	rail, _, lack := w.railFor(ctx, offers, amount)
+	if lack != nil {
+		return 0, lack
 	}
 	return slices.IndexFunc(offers, func(o ahp.Offer) bool { return o.Rail == rail.Name() }), nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -37,9 +38,12 @@ func (w *Wallet) TopUp(ctx context.Context, provider protocol.Key, call Claim) e
 			return nil // another call has topped it up, or ended
 		}
 		short = roundUp(short)
-		rail, funds, err := w.railFor(ctx, reply.Offers, short)
-		if err != nil {
-			return protocol.ProblemOf(err).WithHint("put money in the wallet, or have %s run `souk credit` for this node", provider.Short())
+		rail, funds, lack := w.railFor(ctx, reply.Offers, short)
+		if lack != nil {
+			if lack.Hint != "" {
+				lack.Hint += "; or "
+			}
+			return lack.WithHint("%shave %s run `souk credit` for this node", lack.Hint, provider.Short())
 		}
 		t := &transfer{Provider: provider, Scopes: call.Scopes, Payment: Payment{ID: rand.Text(), Why: TopUp}}
 		if t.Amount, t.Most, err = w.size(call, book, short, funds); err != nil {
@@ -58,13 +62,31 @@ func (w *Wallet) TopUp(ctx context.Context, provider protocol.Key, call Claim) e
 		if err != nil {
 			return err
 		}
-		if err = w.deposit(ctx, rail, t); err != nil {
-			if arrived, _ := w.endTopUp(ctx, rail, t); arrived {
-				return nil
-			}
+		if err = w.deposit(ctx, rail, t); err == nil {
+			return nil
 		}
-		return err
+		arrived, unfinished := w.endTopUp(ctx, rail, t)
+		if arrived {
+			return nil
+		}
+		return errTopUp(provider, err, unfinished != nil)
 	})
+}
+
+// errTopUp words a top-up's failure as that of its call, whose outcome is known even if the money's is not.
+func errTopUp(provider protocol.Key, cause error, unfinished bool) error {
+	state := "failed"
+	if unfinished {
+		state = "is not finished"
+	}
+	problem := protocol.ProblemOf(fmt.Errorf("the call was not run, since a top-up with %s %s: %w", provider.Short(), state, cause))
+	if problem.Kind() == protocol.OutcomeUnknown {
+		problem = protocol.Unavailable.Errorf("%s", problem.Detail)
+	}
+	if unfinished {
+		problem.Hint = inTransitHint
+	}
+	return problem
 }
 
 // roundUp is to whole sat, which every rail can carry.
@@ -72,9 +94,11 @@ func roundUp(a protocol.Amount) protocol.Amount {
 	return (a + protocol.Sat - 1) / protocol.Sat * protocol.Sat
 }
 
-// railFor returns the first rail that has at least amount for one of the offers.
-func (w *Wallet) railFor(ctx context.Context, offers []ahp.Offer, amount protocol.Amount) (_ Rail, funds protocol.Amount, _ error) {
+// railFor returns the first rail that has at least amount for one of the offers. If none has,
+// the problem's hint is what the operator can do about that, if anything.
+func (w *Wallet) railFor(ctx context.Context, offers []ahp.Offer, amount protocol.Amount) (_ Rail, funds protocol.Amount, _ *protocol.Problem) {
 	var lacks []string
+	var hint string
 	for _, rail := range w.rails {
 		i := slices.IndexFunc(offers, func(o ahp.Offer) bool { return o.Rail == rail.Name() })
 		if i < 0 {
@@ -83,14 +107,16 @@ func (w *Wallet) railFor(ctx context.Context, offers []ahp.Offer, amount protoco
 		funds, err := rail.Funds(ctx, offers[i])
 		if err != nil {
 			lacks = append(lacks, rail.Name()+": "+err.Error())
+			hint = cmp.Or(hint, protocol.ProblemOf(err).Hint)
 		} else if funds >= amount {
 			return rail, funds, nil
 		} else {
 			lacks = append(lacks, rail.Name()+": there are "+funds.String()+" sat")
+			hint = "the operator can put money in the wallet, as with `souk wallet fund`"
 		}
 	}
 	why := cmp.Or(strings.Join(lacks, "; "), "the payee takes no payment that this node can make")
-	return nil, 0, protocol.PaymentRequired.Errorf("%v sat cannot be paid (%s)", amount, why)
+	return nil, 0, protocol.PaymentRequired.Errorf("%v sat cannot be paid (%s)", amount, why).WithHint("%s", hint)
 }
 
 // size returns how much to top up by, and the most that this may cost. Beyond what is

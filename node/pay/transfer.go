@@ -12,6 +12,8 @@ import (
 
 const transferPrefix = "/pay/transfer/" // provider: transfer
 
+const inTransitHint = "the node keeps trying; `souk wallet` shows the money as in transit"
+
 // A transfer is a top-up or a withdrawal that has not ended. Its money is in an account of
 // its own meanwhile. There is one at a time for each provider.
 type transfer struct {
@@ -51,8 +53,7 @@ func (w *Wallet) endTransfer(ctx context.Context, provider protocol.Key) error {
 		_, err = w.endTopUp(ctx, rail, t)
 	}
 	if err != nil {
-		return protocol.Unavailable.Errorf("a %s with %s is not finished: %v", t.Why, provider.Short(), err).
-			WithHint("the node keeps trying; `souk wallet` shows the money as in transit")
+		return protocol.Unavailable.Errorf("a %s with %s is not finished: %v", t.Why, provider.Short(), err).WithHint(inTransitHint)
 	}
 	return nil
 }

@@ -115,6 +115,7 @@ type plan struct {
 	give   []uint64 // the coins to swap the inputs for; if none, the inputs are given as they are
 	change uint64
 	cost   uint64
+	brings uint64
 }
 
 // atHand returns a plan that needs no swap, if the coins, largest first, allow one.
@@ -128,7 +129,7 @@ func (m *mint) atHand(coins []cashu.Proof, amount uint64) (_ plan, ok bool) {
 			}
 		}
 		if left == 0 && m.Keysets.Fee(picked) == fee {
-			return plan{inputs: picked, cost: amount + fee}, true
+			return plan{inputs: picked, cost: amount + fee, brings: amount}, true
 		}
 	}
 	return plan{}, false
@@ -156,7 +157,7 @@ func (m *mint) bySwap(coins []cashu.Proof, amount uint64, k cashu.Keyset, keys c
 		}
 		p.inputs, coins = append(p.inputs, next), coins[1:]
 		if p.cost = total + m.Keysets.Fee(p.inputs); have+next.Amount >= p.cost {
-			p.change = have + next.Amount - p.cost
+			p.change, p.brings = have+next.Amount-p.cost, amount
 			return p, true
 		}
 	}

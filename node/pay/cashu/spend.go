@@ -60,7 +60,12 @@ func (w *Wallet) setAside(ctx context.Context, address string, p pay.Payment, am
 			plan, err := m.plan(coins, amount, most, k, keys)
 			if err != nil && unfinished != nil {
 				return protocol.Unavailable.Errorf("%v, while an earlier swap is not finished: %v", err, unfinished)
-			} else if err != nil {
+			} else if errors.Is(err, protocol.PaymentRequired) && p.Why == Sent {
+				if all, failure := m.plan(coins, 0, most, k, keys); failure == nil {
+					return protocol.ProblemOf(err).WithHint("the most that you can send from there is %d sat", all.brings)
+				}
+			}
+			if err != nil {
 				return err
 			}
 			made = &payment{ID: p.ID, Mint: m.URL, To: p.To, Why: p.Why, Time: time.Now(), Melt: forMelt}
