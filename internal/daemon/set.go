@@ -1,11 +1,13 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -83,6 +85,15 @@ func (s *set) shelveSoon(ctx context.Context, tools []tool.Tool, down error) {
 	}
 }
 
+// namesOf lists a server's tools for a message.
+func namesOf(tools []tool.Tool) string {
+	names := make([]string, len(tools))
+	for i, t := range tools {
+		names[i] = t.Name
+	}
+	return cmp.Or(protocol.Printable(strings.Join(names, ", "), 200), "none")
+}
+
 // shelve makes these the set's tools. One that cannot be shared does not hold up the rest.
 func (s *set) shelve(tools []tool.Tool, down error) error {
 	d := s.daemon
@@ -120,7 +131,7 @@ func (s *set) shelve(tools []tool.Tool, down error) error {
 	}
 	for _, name := range s.only {
 		if down == nil && !slices.ContainsFunc(tools, func(t tool.Tool) bool { return s.means(name, t.Name) }) {
-			state.Skipped = append(state.Skipped, fmt.Sprintf("the server has no %q", name))
+			state.Skipped = append(state.Skipped, fmt.Sprintf("the server has no %q; it has %s", name, namesOf(tools)))
 		}
 	}
 	if more := len(state.Skipped) - maxSkipped; more > 0 {

@@ -129,7 +129,7 @@ func TestASetThroughItsLife(t *testing.T) {
 	site, other, dir := newMCPSite(t, "a", "b", "c"), newMCPSite(t, "a"), t.TempDir()
 	s := startSharer(t, dir, "")
 	state := s.share("x", config.Tool{MCPURL: site.url, Only: []string{"A", "x.b", "d"}})
-	if s.has("x.a x.b"); !slices.Equal(state.Skipped, []string{`the server has no "d"`}) {
+	if s.has("x.a x.b"); !slices.Equal(state.Skipped, []string{`the server has no "d"; it has a, b, c`}) {
 		t.Errorf("skipped: %q", state.Skipped)
 	}
 	s.answers("x.b", "{}", "b")

@@ -39,7 +39,7 @@ type served struct {
 }
 
 func errAnotherRequest() error {
-	return protocol.Conflict.Errorf("this call id was already used for another request")
+	return protocol.Conflict.Errorf("this call id was already used for another request").WithHint("send the first request again as it was, or give this one a new id")
 }
 
 func servedKey(id ahp.SettlementID) string { return "served/" + string(id) }
