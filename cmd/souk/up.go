@@ -245,7 +245,6 @@ func (c *cli) serve(ctx context.Context, adjust func(*config.Settings) error, co
 		err = c.showStatus(status)
 	}
 	if err == nil {
-		dropStartupPages()
 		select {
 		case <-ctx.Done():
 		case <-d.Stopping():

@@ -6,12 +6,15 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/souk/souk/node/work"
 )
 
 // suiteTimeout bounds a suite, whatever goes wrong in it.
@@ -30,7 +33,10 @@ type lab struct {
 type failure struct{ error }
 
 func runSuite(suite func(*lab) []row, profiles string) (rows []row, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), suiteTimeout)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt) // or its nodes would be left running
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second interrupt ends the program
+	ctx, cancel := context.WithTimeout(ctx, suiteTimeout)
 	defer cancel()
 	// Not the system's temporary folder, which may be in memory, where a sync is free.
 	base, err := os.UserCacheDir()
@@ -73,6 +79,12 @@ func (l *lab) check(err error) {
 	if err != nil {
 		panic(failure{err})
 	}
+}
+
+// pause waits, unless the suite is ended.
+func (l *lab) pause(d time.Duration) {
+	work.Pause(l.ctx, d)
+	l.check(l.ctx.Err())
 }
 
 // A worker is this program in a process of its own, playing a role.

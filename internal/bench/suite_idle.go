@@ -40,12 +40,12 @@ func idleSuite(l *lab) []row {
 	for i := range idlePeers {
 		l.startFloor(fmt.Sprint("floor", i), floor.address)
 	}
-	time.Sleep(idleSettling)
+	l.pause(idleSettling)
 
 	pid := strconv.Itoa(watched.status.PID)
 	before, most, bare := l.tcpTraffic(pid), memory{}, memory{}
 	for range idleWatch / time.Second {
-		time.Sleep(time.Second)
+		l.pause(time.Second)
 		most, bare = most.orMore(memoryOf(pid)), bare.orMore(memoryOf(floor.pid))
 	}
 	after, traffic := l.tcpTraffic(pid), 0.0
@@ -65,8 +65,7 @@ func idleSuite(l *lab) []row {
 	}
 	return append([]row{
 		report("most resident memory, against the limit", "MiB", most.Now, idleMemory).atMost(1),
-		report("the peak, which is at the start, against that", "MiB", most.Peak, most.Now),
-		report("of the most, what is not mapped from the program's files", "MiB", most.Now-most.Files, most.Now),
+		report("of that, what is not mapped from the program's files", "MiB", most.Now-most.Files, most.Now),
 		report("most resident memory, against a bare peer's", "MiB", most.Now, bare.Now),
 		report("what is not mapped from files, against a bare peer's", "MiB", most.Now-most.Files, bare.Now-bare.Files),
 		report("TCP on loopback, scaled from real minutes, against the limit", "MB/h", traffic/1e6/idleWatch.Hours(), idleTraffic).atMost(1),

@@ -209,7 +209,7 @@ func crowdRows(l *lab) []row {
 			l.check(fmt.Errorf("device %d got %q", i, echoed))
 		}
 	}
-	time.Sleep(time.Duration(hubDevices) * 70 * time.Millisecond) // 35 s, at the full size
+	l.pause(time.Duration(hubDevices) * 70 * time.Millisecond) // 35 s, at the full size
 
 	found, err := control.Do(l.ctx, hub.dir, api.Find, api.FindRequest{})
 	if l.check(err); len(found.Tools) != hubDevices {

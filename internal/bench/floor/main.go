@@ -1,4 +1,4 @@
-// Floor is a peer made of Souk's main libraries and nothing else: libp2p, its DHT,
+// Floor is a peer made of Souk's main libraries and nothing else. It runs libp2p, its DHT,
 // GossipSub and Pebble. Suite idle holds a node's memory against its.
 //
 //	floor FOLDER [PEER]
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime"
 
 	pebbleds "github.com/ipfs/go-ds-pebble"
 	"github.com/libp2p/go-libp2p"
@@ -26,6 +27,7 @@ import (
 )
 
 func main() {
+	defer runtime.KeepAlive(linked)
 	ctx := context.Background()
 	data := must(pebbleds.NewDatastore(os.Args[1]))
 	host := must(libp2p.New(
