@@ -93,11 +93,7 @@ func (n *Network) Fork(without ...protocol.Key) (Place, error) {
 	if n.IsOpen() {
 		return Place{}, errOpenFork()
 	}
-	for _, m := range n.Members() {
-		if m.Kicked && m.Key != n.self {
-			without = append(slices.Clip(without), m.Key)
-		}
-	}
+	without = slices.Concat(without, n.kicked())
 	met := n.met()
 	n.members.mu.RLock()
 	charter, err := n.members.roster.Fork(n.store.Signer(), ahp.NewNonce(), without, met)

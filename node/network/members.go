@@ -93,6 +93,16 @@ func (n *Network) Members() (all []Member) {
 	return all
 }
 
+// kicked returns the other keys of the node's private network that were kicked or revoked.
+func (n *Network) kicked() (keys []protocol.Key) {
+	for _, m := range n.Members() {
+		if m.Kicked && m.Key != n.self {
+			keys = append(keys, m.Key)
+		}
+	}
+	return keys
+}
+
 // HasOtherMembers reports whether leaving the network would leave someone behind.
 func (n *Network) HasOtherMembers() bool {
 	return !n.IsBarred(n.self) && slices.ContainsFunc(n.Members(), func(m Member) bool { return m.Key != n.self && !m.Kicked })
@@ -168,11 +178,11 @@ func (n *Network) settleMembers() {
 	if n.IsOpen() {
 		return
 	}
-	shared := n.HasOtherMembers()
+	shared, kicked := n.HasOtherMembers(), n.kicked()
 	n.store.UpdateLazily(func(tx *store.Tx) error { // the store reports its own failure
 		if tx.Delete(sharedPrefix + n.ID()); shared {
 			tx.Put(sharedPrefix+n.ID(), nil)
 		}
-		return nil
+		return tx.Save(kickedPrefix+n.ID(), kicked)
 	})
 }

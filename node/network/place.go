@@ -17,7 +17,9 @@ const (
 	placeKey = "/network/place"
 	// sharedPrefix, with a network's id, is there while it has other members. That
 	// must be known without loading its records.
-	sharedPrefix  = "/network/shared/"
+	sharedPrefix = "/network/shared/"
+	// kickedPrefix, with a network's id, lists its kicked keys, for a start that loads another's records.
+	kickedPrefix  = "/network/kicked/"
 	shunnedPrefix = "/network/shunned/" // key: as in members.shunned
 )
 
@@ -49,13 +51,10 @@ func (n *Network) IsFork(p Place) bool { return p.charter != nil && p.charter.Pa
 // MoveTo makes a place where the node is from its next Open on.
 func (n *Network) MoveTo(p Place) error {
 	shunned := map[protocol.Key]member.ID{}
-	for _, m := range n.Members() {
-		if m.Key == n.self || !m.Kicked {
-			continue
-		}
-		own := withRoster(n, func(r *member.Roster) bool { return r.HasKicked(n.self, m.Key) })
-		if shunned[m.Key] = (member.ID{}); n.IsFork(p) && (own || n.members.shunned[m.Key] == n.place.ID()) {
-			shunned[m.Key] = p.ID()
+	for _, key := range n.kicked() {
+		own := withRoster(n, func(r *member.Roster) bool { return r.HasKicked(n.self, key) })
+		if shunned[key] = (member.ID{}); n.IsFork(p) && (own || n.members.shunned[key] == n.place.ID()) {
+			shunned[key] = p.ID()
 		}
 	}
 	return p.settle(n.store, shunned)
@@ -123,12 +122,34 @@ func (n *Network) loadPlace() error {
 		} else if shared {
 			return protocol.Conflict.Errorf("this node is in a private network with other members, so it will not start in %q", n.config.Name).
 				WithHint("leave out the network's name to stay; to go, first run `souk network leave`")
+		} else if err := n.shunKicked(); err != nil {
+			return fmt.Errorf("bring the kicks along: %w", err)
 		}
 		n.place = Place{name: n.config.Name}
 	}
 	n.members.init(n.place)
 	n.members.shunned, err = loadByKey[member.ID](n.store, shunnedPrefix)
 	return err
+}
+
+// shunKicked does for the kicks what MoveTo does, when it is the settings that move the node.
+func (n *Network) shunKicked() error {
+	kicked, _, err := store.Load[[]protocol.Key](n.store, kickedPrefix+n.ID())
+	if err != nil || len(kicked) == 0 {
+		return err
+	}
+	return n.store.Update(func(tx *store.Tx) error {
+		for _, key := range kicked {
+			_, before, err := tx.Get(shunnedPrefix + key.String())
+			if err == nil && !before {
+				err = tx.Save(shunnedPrefix+key.String(), member.ID{})
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // loadByKey returns the values that are stored under a prefix and a key.
