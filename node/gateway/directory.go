@@ -10,6 +10,7 @@ import (
 	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
+	"github.com/souk/souk/protocol/member"
 	"github.com/souk/souk/protocol/tool"
 )
 
@@ -118,13 +119,20 @@ func (g *Gateway) stallsOf(provider protocol.Key) (found []*stall) {
 
 // listings returns a tool of the provider, or of each, if the asker is in its audience.
 func (g *Gateway) listings(asker, provider protocol.Key, path string) (found []listing) {
-	name, isMember := tool.Fold(ahp.ToolName(path)), g.config.Network.IsMember(asker)
+	name := tool.Fold(ahp.ToolName(path))
 	for _, s := range g.stallsOf(provider) {
-		if i := slices.IndexFunc(s.tools[name], func(l listing) bool { return l.registration.Audience.Admits(asker, isMember) }); i >= 0 {
+		if i := slices.IndexFunc(s.tools[name], func(l listing) bool { return g.shows(l.registration, asker) }); i >= 0 {
 			found = append(found, s.tools[name][i])
 		}
 	}
 	return found
+}
+
+// shows reports whether the asker is in a registration's audience. The gateway's members are the
+// provider's only if that is on its network: a provider is not told when its gateway leaves.
+func (g *Gateway) shows(r *ahp.Registration, asker protocol.Key) bool {
+	net := g.config.Network
+	return r.Audience == nil || r.Audience.Admits(asker, net.IsMember(asker) && net.Role(r.Principal) != member.None)
 }
 
 // errNotListed is the same whether a tool is not there or is not for the asker.
@@ -142,10 +150,9 @@ func (g *Gateway) Directory(asker protocol.Key) []*ahp.Registration {
 }
 
 func (g *Gateway) registrations(asker, provider protocol.Key) (found []*ahp.Registration) {
-	isMember := g.config.Network.IsMember(asker)
 	for _, s := range g.stallsOf(provider) {
 		for _, r := range s.registrations {
-			if r.Audience.Admits(asker, isMember) && (!provider.IsZero() || g.checkKeys(r) == nil) {
+			if g.shows(r, asker) && (!provider.IsZero() || g.checkKeys(r) == nil) {
 				found = append(found, r)
 			}
 		}
