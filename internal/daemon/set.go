@@ -48,8 +48,9 @@ type set struct {
 	reported chan struct{} // closed once the first report is on the shelf
 
 	// Guarded by the daemon's mu.
-	shared map[string]tool.Tool // by folded name
-	state  api.SetState
+	offered []tool.Tool          // as the source last reported them
+	shared  map[string]tool.Tool // by folded name
+	state   api.SetState
 }
 
 func (s *set) start() {
@@ -94,11 +95,27 @@ func namesOf(tools []tool.Tool) string {
 	return cmp.Or(protocol.Printable(strings.Join(names, ", "), 200), "none")
 }
 
-// shelve makes these the set's tools. One that cannot be shared does not hold up the rest.
 func (s *set) shelve(tools []tool.Tool, down error) error {
-	d := s.daemon
+	s.daemon.mu.Lock()
+	defer s.daemon.mu.Unlock()
+	return s.arrange(tools, down)
+}
+
+// retrySkipped shares the sets' tools that were left out for a name, or for room, that is now free.
+func (d *Daemon) retrySkipped() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	for _, s := range d.sets {
+		if len(s.state.Skipped) > 0 {
+			s.arrange(s.offered, s.state.Down) // if the node is moving, they wait for the next report
+		}
+	}
+}
+
+// arrange makes these the set's tools. One that cannot be shared does not hold up the rest. d.mu is held.
+func (s *set) arrange(tools []tool.Tool, down error) error {
+	d := s.daemon
+	s.offered = tools
 	state, kept := api.SetState{Down: down}, map[string]bool{}
 	for _, t := range tools {
 		if !s.wants(t.Name) {

@@ -263,3 +263,16 @@ func TestARealServersSchemasAreKept(t *testing.T) {
 	}
 	s.answers("all.get-sum", `{"a":2,"b":3}`, "The sum of 2 and 3 is 5.")
 }
+
+func TestAToolThatWasLeftOutIsSharedOnceItsNameIsFree(t *testing.T) {
+	site, s := newMCPSite(t, "a", "b"), startSharer(t, t.TempDir(), "")
+	s.share("x.a", config.Tool{URL: site.url})
+	if state := s.share("x", config.Tool{MCPURL: site.url}); len(state.Skipped) != 1 {
+		t.Fatalf("skipped: %q", state.Skipped)
+	}
+	if err := s.Unshare("x.a"); err != nil {
+		t.Fatal(err)
+	}
+	s.has("x.a x.b")
+	s.answers("x.a", "{}", "a")
+}

@@ -141,6 +141,7 @@ func (d *Daemon) change(name string, entry *config.Tool, apply func() error) err
 	if !applied {
 		return err
 	}
+	defer d.retrySkipped()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if old, ok := d.config.Find(name); ok {
