@@ -26,9 +26,14 @@ func (n *Node) Share(t tool.Tool) error {
 	return n.changeShelf(func(shelf *call.Shelf) error { return shelf.Share(t) })
 }
 
-// Unshare stops serving a tool. Calls under way run to their end.
+// Unshare stops serving a tool that was given to Share. Calls under way run to their end.
 func (n *Node) Unshare(name string) error {
-	return n.changeShelf(func(shelf *call.Shelf) error { return shelf.Unshare(name) })
+	return n.changeShelf(func(shelf *call.Shelf) error {
+		if n.hub != nil {
+			return n.hub.Unshare(shelf, name)
+		}
+		return shelf.Unshare(name)
+	})
 }
 
 // changeShelf does not wait for a move, which may itself be waiting for the handler that asks.

@@ -263,3 +263,15 @@ func TestJoiningAsksOnlyIfDevicesWouldBeShown(t *testing.T) {
 		}
 	}
 }
+
+func TestSharingAndUnsharingLeaveADeviceItsTools(t *testing.T) {
+	inHome(t, node.Config{}, func(t *testing.T, h *home) {
+		h.approved("lamp", "on")
+		h.is(h.Share(says("Lamp.on")), nil)
+		h.equal(h.working(), "Lamp.on")
+		h.is(h.Unshare("lamp.on"), nil)
+		h.equal(h.working(), "lamp.on")
+		h.is(h.Unshare("lamp.on"), protocol.NotFound)
+		h.equal(h.working(), "lamp.on")
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/node/call"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/tool"
 )
@@ -69,6 +70,30 @@ func (h *Hub) shelve(s *stay, d *device) {
 			h.log.Warn("a device's capability is not shared", "tool", t.Name, "error", err)
 		}
 	}
+}
+
+// Unshare takes one of the node's own tools off its shelf, and gives the name back to any device
+// that had to give way. It refuses a device's tool.
+func (h *Hub) Unshare(shelf *call.Shelf, name string) error {
+	s, err := h.enter()
+	if err != nil { // no device's tool is on the shelf yet
+		return shelf.Unshare(name)
+	}
+	defer s.work.Done()
+	h.editing.Lock()
+	defer h.editing.Unlock()
+	if shared, _ := shelf.Shared(name, s.Network.Self()); IsDevice(shared.Tool) {
+		return protocol.NotFound.Errorf("%q is a device's tool, and no share", shared.Name).WithHint("`souk devices remove` forgets a device")
+	} else if err := shelf.Unshare(name); err != nil {
+		return err
+	}
+	wants := func(c Capability) bool { return tool.Fold(c.Tool) == tool.Fold(name) }
+	for _, d := range h.all() {
+		if d.approved != nil && slices.ContainsFunc(d.approved.Capabilities, wants) {
+			h.shelve(s, d)
+		}
+	}
+	return nil
 }
 
 // reshelve lists those of the devices that have come online, and unlists those that have gone.
