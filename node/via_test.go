@@ -268,7 +268,9 @@ func TestAProviderThatIsLostCostsNothing(t *testing.T) {
 	done := inBackground(t.Context(), b.consumer, r)
 	<-started
 	check(t, b.provider.Close())
-	if err := <-done; !errors.Is(err, protocol.OutcomeUnknown) || !strings.Contains(err.Error(), "ended the call") {
+	// The provider's own last word may get through before its link closes.
+	if err := <-done; !errors.Is(err, protocol.OutcomeUnknown) ||
+		!strings.Contains(err.Error(), "ended the call") && !strings.Contains(err.Error(), "the provider stopped") {
 		t.Fatal(err)
 	}
 	awaitCharged(t, b.gateway, b.consumer, 0)
