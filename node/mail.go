@@ -2,7 +2,9 @@ package node
 
 import (
 	"context"
+	"errors"
 	"strings"
+	"time"
 
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/mail"
@@ -12,6 +14,16 @@ import (
 
 // Mail returns the node's outbox, inbox and groups.
 func (n *Node) Mail() *mail.Office { return n.stay.Load().mail }
+
+// Inbox is the office's, which goes on waiting when the node moves.
+func (n *Node) Inbox(ctx context.Context, r mail.Reading) (*mail.Page, error) {
+	for until := time.Now().Add(r.Wait); ; r.Wait = max(0, time.Until(until)) {
+		s := n.stay.Load()
+		if page, err := s.mail.Inbox(ctx, r); !errors.Is(err, protocol.Unavailable) || !n.awaitNext(ctx, s) {
+			return page, err
+		}
+	}
+}
 
 // ResolveAddress reads a recipient as a person gives it: a DID, group:NAME, or whatever ResolveKey takes.
 func (n *Node) ResolveAddress(text string) (msg.Address, error) {
@@ -42,7 +54,7 @@ func (a *Agent) Inbox(ctx context.Context, r mail.Reading) (*mail.Page, error) {
 	if _, err := a.withMessages(); err != nil {
 		return nil, err
 	}
-	page, err := a.node.Mail().Inbox(ctx, r)
+	page, err := a.node.Inbox(ctx, r)
 	if _, lost := a.withMessages(); lost != nil { // while it waited
 		return nil, lost
 	}

@@ -13,8 +13,12 @@ import (
 	"github.com/souk/souk/protocol/member"
 )
 
-// meetTimeout is how long a node that has joined waits to be connected to its inviter.
-const meetTimeout = 10 * time.Second
+const (
+	// meetTimeout is how long a node that has joined waits to be connected to its inviter.
+	meetTimeout = 10 * time.Second
+	// moveTimeout is how long a move is waited for. It may itself be waiting for the handler that waits.
+	moveTimeout = 30 * time.Second
+)
 
 // JoinOptions are the consents that joining may need, and what to do if it takes long.
 type JoinOptions struct {
@@ -150,6 +154,9 @@ func (n *Node) move(ctx context.Context, from *stay, to network.Place, allowed f
 		return fmt.Errorf("record the move: %w", err)
 	}
 	tools := from.shelf.Tools()
+	if !from.leaving.Swap(true) {
+		defer close(from.left)
+	}
 	closing := from.close()
 	n.config.Network, n.config.Peers = "", nil
 	// Having come this far, the move is finished even if its caller has gone.
@@ -167,4 +174,18 @@ func (n *Node) move(ctx context.Context, from *stay, to network.Place, allowed f
 		return fmt.Errorf("the node has moved, but must be started again: %w", errors.Join(err, closing))
 	}
 	return nil
+}
+
+// awaitNext reports whether a move has closed a stay, once another has taken its place.
+func (n *Node) awaitNext(ctx context.Context, closed *stay) bool {
+	if !closed.leaving.Load() {
+		return false
+	}
+	select {
+	case <-closed.left:
+		return n.stay.Load() != closed
+	case <-ctx.Done():
+	case <-time.After(moveTimeout):
+	}
+	return false
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/call"
@@ -40,11 +41,14 @@ type stay struct {
 
 	parts []io.Closer // in the order they were opened
 	close func() error
+
+	leaving atomic.Bool   // a move closes it
+	left    chan struct{} // closed when that move has ended
 }
 
 // begin opens the node's parts, lets prepare see them, and meets the network.
 func (n *Node) begin(ctx context.Context, prepare func(*stay) error) error {
-	s := new(stay)
+	s := &stay{left: make(chan struct{})}
 	s.close = sync.OnceValue(func() (err error) {
 		for _, part := range slices.Backward(s.parts) {
 			err = errors.Join(err, part.Close())
@@ -104,12 +108,13 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 		return err
 	}
 	s.reputation.WatchVoice(n.reach.Fire)
+	s.reputation.WatchContacts(n.reach.Fire)
 	s.network.WatchAddrs(s.changed)
 	s.reputation.WatchVoice(s.offered.Fire)
 	s.path = call.Open(call.Config{
 		Store: n.store, Network: s.network, Discovery: s.discovery, Reputation: s.reputation,
 		Shelf: s.shelf, Wallet: n.wallet, Deals: n.deals, Receipts: n.config.Receipts, Gateways: n.config.namedGateways(), Log: n.log,
-		Traffic: &n.traffic,
+		Traffic: &n.traffic, Rerouted: n.reach.Fire,
 	})
 	s.parts = append(s.parts, s.shelf, s.discovery, s.path)
 	if err := s.openStalls(n); err != nil {
@@ -118,6 +123,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 	s.desk, err = negotiate.Open(negotiate.Config{
 		Store: n.store, Network: s.network, Discovery: s.discovery, Reputation: s.reputation,
 		Agents: n.agents, Approvals: n.approvals, Deals: n.deals, Log: n.log, CheckMeter: s.shelf.CheckMeter,
+		Agreed: n.reach.Fire,
 	})
 	if err != nil {
 		return err

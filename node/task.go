@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/task"
@@ -21,6 +22,23 @@ func (n *Node) submit(ctx context.Context, agent *access.Agent, r task.Request) 
 		return nil, err
 	}
 	return n.Tasks().Submit(ctx, agent, r)
+}
+
+// WaitTask is the board's Wait, which goes on when the node moves.
+func (n *Node) WaitTask(ctx context.Context, id string, r task.Reader) (*Result, error) {
+	return n.waitTask(ctx, nil, id, r)
+}
+
+func (n *Node) waitTask(ctx context.Context, agent *access.Agent, id string, r task.Reader) (*Result, error) {
+	for {
+		s := n.stay.Load()
+		result, err := s.tasks.Wait(ctx, agent, id, r)
+		closed, cut := errors.AsType[*task.Closed](err)
+		if !cut || !n.awaitNext(ctx, s) {
+			return result, err
+		}
+		r = closed.Rest
+	}
 }
 
 // Submit is the node's, within the agent's grants.
@@ -68,11 +86,11 @@ func (a *Agent) ForgetTask(id string) error {
 	return a.node.Tasks().Forget(agent, id)
 }
 
-// WaitTask is the board's Wait, for one of the agent's tasks.
+// WaitTask is the node's, for one of the agent's tasks.
 func (a *Agent) WaitTask(ctx context.Context, id string, r task.Reader) (*Result, error) {
 	agent, err := a.current()
 	if err != nil {
 		return nil, err
 	}
-	return a.node.Tasks().Wait(ctx, agent, id, r)
+	return a.node.waitTask(ctx, agent, id, r)
 }

@@ -62,6 +62,7 @@ type Book struct {
 	editing  sync.Mutex // held by the methods that write to the store
 	publish  Publisher  // guarded by editing; nil until SpreadWith
 	contacts atomic.Pointer[contacts]
+	edited   []func() // guarded by editing; told when contacts have changed
 
 	evidenceMu sync.RWMutex
 	evidence   *Evidence
@@ -117,6 +118,11 @@ func Open(config Config) (*Book, error) {
 
 // Policy returns the policy by which the node chooses providers.
 func (b *Book) Policy() Policy { return b.policy }
+
+// update is the store's, until the book closes: the one that takes its place would miss a later change.
+func (b *Book) update(change func(*store.Tx) error) error {
+	return b.tasks.Do(func() error { return b.store.Update(change) })
+}
 
 // Close saves what was observed. Call it before closing the store. It is safe to
 // call twice.

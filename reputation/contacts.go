@@ -63,11 +63,22 @@ func (b *Book) editContacts(edit func(*contacts, *store.Tx) error) error {
 	defer b.editing.Unlock()
 	now := b.contacts.Load()
 	next := &contacts{maps.Clone(now.trusted), maps.Clone(now.named), maps.Clone(now.blocked)}
-	if err := b.store.Update(func(tx *store.Tx) error { return edit(next, tx) }); err != nil {
+	if err := b.update(func(tx *store.Tx) error { return edit(next, tx) }); err != nil {
 		return err
 	}
 	b.contacts.Store(next)
 	b.voicesStale.Store(true)
 	b.Refresh()
+	for _, watch := range b.edited {
+		watch()
+	}
 	return b.dropStaleVouches(context.Background())
+}
+
+// WatchContacts calls watch after each change to who is trusted or blocked, which may leave
+// every voice as it was. It must not call a method that writes.
+func (b *Book) WatchContacts(watch func()) {
+	b.editing.Lock()
+	defer b.editing.Unlock()
+	b.edited = append(b.edited, watch)
 }

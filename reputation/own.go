@@ -16,7 +16,7 @@ import (
 func (b *Book) keep(ctx context.Context, r Rating, raw []byte, row *store.Row) error {
 	id := fmt.Sprintf("%x", r.call())
 	var revised []byte
-	err := b.store.Update(func(tx *store.Tx) (err error) {
+	err := b.update(func(tx *store.Tx) (err error) {
 		if revised, _, err = tx.Get(ownPrefix + id); err != nil {
 			return err
 		}

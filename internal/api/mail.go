@@ -55,7 +55,7 @@ var Inbox = Op[InboxRequest, *InboxPage]{"inbox", func(ctx context.Context, s *S
 	if r.Wait {
 		reading.Wait = time.Minute
 	}
-	page, err := s.Node.Mail().Inbox(ctx, reading)
+	page, err := s.Node.Inbox(ctx, reading)
 	if err != nil {
 		return nil, err
 	}

@@ -70,7 +70,7 @@ type TaskReading struct {
 
 // WaitTask writes a task's output to the session's, and ends as Call does.
 var WaitTask = Op[TaskReading, *Called]{"task-wait", func(ctx context.Context, s *Session, r TaskReading) (*Called, error) {
-	result, err := s.Node.Tasks().Wait(ctx, nil, r.ID, task.Reader{From: r.From, Restarts: r.Restarts, Output: s.Out})
+	result, err := s.Node.WaitTask(ctx, r.ID, task.Reader{From: r.From, Restarts: r.Restarts, Output: s.Out})
 	if result == nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (p *Path) checkGrants(e *errand) error {
 // tool that the node shares with certain keys is for its agents only if it is among them.
 func (p *Path) Allows(agent *access.Agent, l discovery.Listing) bool {
 	switch {
-	case p.Reputation.Blocks(l.Provider):
+	case p.shuns(l.Provider):
 		return false
 	case agent == nil:
 		return true
@@ -101,26 +101,40 @@ func (p *Path) Reachable(agent *access.Agent) ([]discovery.Listing, error) {
 	}
 	byName := map[string][]discovery.Listing{}
 	for _, l := range p.Discovery.Listings(p.knows) {
-		if name := tool.Fold(l.Name); p.Allows(agent, l) && p.mayTakeName(l.Provider, before[name]) {
+		if name := tool.Fold(l.Name); p.Allows(agent, l) {
 			byName[name] = append(byName[name], l)
 		}
 	}
 	reachable := make([]discovery.Listing, 0, len(byName))
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		listings := byName[name]
-		chosen := listings[0]
-		if len(listings) > 1 {
-			slices.SortFunc(listings, func(a, b discovery.Listing) int { return a.Provider.Compare(b.Provider) })
-			chosen = p.best(listings, 0)
-			usual := slices.IndexFunc(listings, func(l discovery.Listing) bool { return l.Provider == before[name].Usual })
-			if usual >= 0 && !p.Reputation.Verdict(before[name].Usual).InDisrepute {
-				chosen = listings[usual]
-			}
+		vendors, err := p.Deals.Vendors(name)
+		if err != nil {
+			return nil, err
+		} else if chosen, found := p.foresee(byName[name], vendors, before[name]); found {
+			chosen.Standing = p.Reputation.Score(chosen.Provider)
+			reachable = append(reachable, chosen)
 		}
-		chosen.Standing = p.Reputation.Score(chosen.Provider)
-		reachable = append(reachable, chosen)
 	}
 	return reachable, nil
+}
+
+// foresee returns which of known keys' listings of one name chooseByName would take.
+func (p *Path) foresee(listings []discovery.Listing, vendors []protocol.Key, before choice) (_ discovery.Listing, found bool) {
+	slices.SortFunc(listings, func(a, b discovery.Listing) int { return a.Provider.Compare(b.Provider) })
+	if i := slices.IndexFunc(listings, func(l discovery.Listing) bool { return slices.Contains(vendors, l.Provider) }); i >= 0 {
+		return listings[i], true
+	}
+	listings = slices.DeleteFunc(listings, func(l discovery.Listing) bool { return !p.mayTakeName(l.Provider, before) })
+	usual := slices.IndexFunc(listings, func(l discovery.Listing) bool { return l.Provider == before.Usual })
+	switch {
+	case len(listings) == 0:
+		return discovery.Listing{}, false
+	case len(listings) == 1:
+		return listings[0], true
+	case usual >= 0 && !p.Reputation.Verdict(before.Usual).InDisrepute:
+		return listings[usual], true
+	}
+	return p.best(listings, 0), true
 }
 
 // survey has the catalogue learn what connected peers and trusted keys offer.

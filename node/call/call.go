@@ -37,6 +37,8 @@ type Config struct {
 	Gateways   []link.Place // that the operator named, and agents may call through
 	Log        *slog.Logger
 	Traffic    *Traffic
+	// Rerouted is called when a call has changed who may get a bare name. It must not block.
+	Rerouted func()
 }
 
 // A Path makes calls and serves them. It is safe for concurrent use.
@@ -99,3 +101,6 @@ func (p *Path) Close() error {
 func (p *Path) knows(key protocol.Key) bool {
 	return key == p.self || p.Reputation.Knows(key)
 }
+
+// shuns reports whether key is blocked, kicked or revoked. A node that is so itself still has its own tools.
+func (p *Path) shuns(key protocol.Key) bool { return key != p.self && p.Reputation.Shuns(key) }

@@ -71,12 +71,12 @@ func (c *choices) of(r store.Reader, name string) (choice, error) {
 	return stored, err
 }
 
-// noteServed records that provider answered a call, which was by bare name or not.
-func (c *choices) noteServed(tx *store.Tx, name string, provider protocol.Key, bare bool) error {
+// noteServed records that provider answered a call, which was by bare name or not, and reports whether that is news.
+func (c *choices) noteServed(tx *store.Tx, name string, provider protocol.Key, bare bool) (news bool, _ error) {
 	now, err := c.of(tx, name)
 	served := slices.Contains(now.Served, provider)
 	if err != nil || served && (!bare || now.Usual == provider) {
-		return err
+		return false, err
 	}
 	if bare {
 		now.Usual = provider
@@ -85,7 +85,7 @@ func (c *choices) noteServed(tx *store.Tx, name string, provider protocol.Key, b
 		now.Served = append(slices.Clone(now.Served[max(0, len(now.Served)-maxServed+1):]), provider)
 	}
 	c.recent.Add(tool.Fold(name), now)
-	return tx.Save(choicePrefix+tool.Fold(name), now)
+	return true, tx.Save(choicePrefix+tool.Fold(name), now)
 }
 
 // Providers returns the keys that have served this node, in no order and with repeats.

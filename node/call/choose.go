@@ -26,8 +26,8 @@ func (p *Path) choosePeer(ctx context.Context, e *errand) (target, error) {
 	if e.once != nil && e.once.memo != nil {
 		// The first outcome is there to be had even if the tool no longer is.
 		to := e.once.memo.Value.Target
-		if p.Reputation.Blocks(to.Provider) {
-			return target{}, errBlocked(to.Provider)
+		if err := p.CheckCallee(to.Provider); err != nil {
+			return target{}, err
 		} else if !p.Allows(e.agent, discovery.Listing{Provider: to.Provider, Capability: ahp.Capability{Name: to.Tool}}) {
 			return target{}, protocol.Forbidden.Errorf("the agent %q may no longer call %s, which had this call", e.agent.Name, to.Provider.Short())
 		}
@@ -60,8 +60,15 @@ func (p *Path) choosePeer(ctx context.Context, e *errand) (target, error) {
 	return targetOf(listing), nil
 }
 
-func errBlocked(key protocol.Key) error {
-	return protocol.Forbidden.Errorf("%s is blocked", key.Short()).WithHint("`souk unblock` lifts that")
+// CheckCallee refuses a provider or a gateway that is blocked, kicked or revoked, by whatever way it is reached.
+func (p *Path) CheckCallee(key protocol.Key) error {
+	switch {
+	case !p.shuns(key):
+		return nil
+	case p.Reputation.Blocks(key):
+		return protocol.Forbidden.Errorf("%s is blocked", key.Short()).WithHint("`souk unblock` lifts that")
+	}
+	return protocol.Forbidden.Errorf("%s was kicked, or has revoked its key", key.Short())
 }
 
 // chooseByName gives a bare name to the vendor of a deal, to the provider that had it last, or else to the
@@ -76,7 +83,7 @@ func (p *Path) chooseByName(ctx context.Context, e *errand) (discovery.Listing, 
 		return discovery.Listing{}, err
 	}
 	for _, vendor := range vendors { // the operator signed for them
-		if (e.Anyone || p.knows(vendor)) && !slices.Contains(e.passed, vendor) && !p.Reputation.Shuns(vendor) {
+		if (e.Anyone || p.knows(vendor)) && !slices.Contains(e.passed, vendor) && !p.shuns(vendor) {
 			if listing, err := p.askUsual(ctx, vendor, e.Tool); err == nil && p.Allows(e.agent, listing) {
 				return listing, nil
 			}

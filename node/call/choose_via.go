@@ -51,12 +51,11 @@ func routeOf(r *Request) (*route, error) {
 
 func (r *route) isUnlinked() bool { return r != nil && r.Alias != "" }
 
-// checkGateway refuses a gateway that is blocked, or that an agent may not have the node dial.
+// checkGateway refuses a gateway that is shunned, or that an agent may not have the node dial.
 func (p *Path) checkGateway(agent *access.Agent, at link.Place) error {
-	switch {
-	case p.Reputation.Blocks(at.Key):
-		return errBlocked(at.Key)
-	case agent == nil || via.IsAmong(p.Gateways, at) || at.URL != "" && agent.AllowsServer(at.URL):
+	if err := p.CheckCallee(at.Key); err != nil {
+		return err
+	} else if agent == nil || via.IsAmong(p.Gateways, at) || at.URL != "" && agent.AllowsServer(at.URL) {
 		return nil
 	}
 	return protocol.Forbidden.Errorf("the agent %q may not call through the gateway %s", agent.Name, at).
@@ -69,11 +68,13 @@ func (p *Path) enterGateway(ctx context.Context, agent *access.Agent, way *route
 		return nil, err
 	}
 	gate, err := p.gates.Enter(ctx, way.Place, way.Alias)
-	if err == nil && p.Reputation.Blocks(gate.Peer) {
+	if err != nil {
+		return nil, err
+	} else if err := p.CheckCallee(gate.Peer); err != nil {
 		gate.Leave()
-		return nil, errBlocked(gate.Peer)
+		return nil, err
 	}
-	return gate, err
+	return gate, nil
 }
 
 // followRoute has a call with an id go the way that it went before.
@@ -155,11 +156,11 @@ func (w *passage) offers(ctx context.Context, q via.Query) ([]via.Offer, error) 
 
 func (w *passage) offerOf(ctx context.Context, provider protocol.Key) (via.Offer, error) {
 	p, e := w.path, w.errand
-	switch {
+	switch refusal := p.CheckCallee(provider); {
 	case provider == p.self:
 		return via.Offer{}, protocol.Malformed.Errorf("a node calls its own tools with no gateway")
-	case p.Reputation.Blocks(provider):
-		return via.Offer{}, errBlocked(provider)
+	case refusal != nil:
+		return via.Offer{}, refusal
 	case slices.Contains(e.passed, provider):
 		return via.Offer{}, protocol.Unavailable.Errorf("%s did not take the call", provider.Short())
 	}

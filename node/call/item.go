@@ -23,8 +23,7 @@ type item struct {
 	capability ahp.Capability
 	listedSize int // in a manifest
 	params     *schema
-	slots      chan struct{} // one for each running call; nil if there is no limit
-	freeCalls  freeCalls
+	load
 
 	down    atomic.Pointer[error]
 	recheck work.Bell
@@ -33,6 +32,19 @@ type item struct {
 	mu            sync.Mutex
 	calls, failed int64
 	spent         time.Duration
+}
+
+// A load is what counts against a tool's limits. It passes to the next tool of the same name.
+type load struct {
+	slots     chan struct{} // one for each running call; nil if there is no limit
+	freeCalls *freeCalls
+}
+
+// inherit takes on what counted against an earlier tool. A new concurrency counts afresh.
+func (l *load) inherit(earlier load) {
+	if l.freeCalls = earlier.freeCalls; cap(l.slots) == cap(earlier.slots) {
+		l.slots = earlier.slots
+	}
 }
 
 func newItem(t tool.Tool) (*item, error) {
@@ -56,7 +68,7 @@ func newItem(t tool.Tool) (*item, error) {
 	}
 	t.Timeout, t.To = cmp.Or(t.Timeout, tool.DefaultTimeout), slices.Clone(t.To)
 
-	it := &item{Tool: t, recheck: work.NewBell()}
+	it := &item{Tool: t, load: load{freeCalls: new(freeCalls)}, recheck: work.NewBell()}
 	if t.Concurrency > 0 {
 		it.slots = make(chan struct{}, t.Concurrency)
 	}

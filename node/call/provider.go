@@ -49,7 +49,7 @@ func (p *Path) serve(ctx context.Context, o *order, result Sink) (done *Outcome,
 	if err := p.accept(j); err != nil {
 		return nil, err
 	}
-	if err := j.tool.awaitSlot(ctx); err != nil {
+	if err := p.awaitTurn(ctx, j); err != nil {
 		return nil, err
 	}
 	err = p.run(ctx, j)
@@ -73,8 +73,8 @@ func (p *Path) admit(o *order, result Sink) (*job, error) {
 	if e.Gateway != o.gateway() {
 		return nil, protocol.EnvelopeMismatch.Errorf("the envelope is for a gateway that the call did not come through")
 	}
-	if p.Reputation.Shuns(e.Consumer) && e.Consumer != p.self {
-		return nil, protocol.Unavailable.Errorf("the provider does not serve this caller")
+	if p.shuns(e.Consumer) {
+		return nil, errNotServed()
 	}
 	if len(o.params) == 0 {
 		o.params = []byte("{}")
@@ -95,6 +95,20 @@ func (p *Path) admit(o *order, result Sink) (*job, error) {
 		return nil, err
 	}
 	return j, nil
+}
+
+// awaitTurn takes one of the tool's slots, unless the caller has been shunned while it waited.
+func (p *Path) awaitTurn(ctx context.Context, j *job) error {
+	err := j.tool.awaitSlot(ctx)
+	if err == nil && p.shuns(j.caller.Key) {
+		j.tool.freeSlot()
+		return errNotServed()
+	}
+	return err
+}
+
+func errNotServed() error {
+	return protocol.Unavailable.Errorf("the provider does not serve this caller")
 }
 
 func errNoLedger() error { return protocol.Unavailable.Errorf("the provider cannot write its ledger") }

@@ -146,7 +146,7 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 	if err := p.accept(j); err != nil {
 		return nil, err
 	}
-	if err := j.tool.awaitSlot(ctx); err != nil {
+	if err := p.awaitTurn(ctx, j); err != nil {
 		return nil, err
 	}
 	defer j.tool.freeSlot()

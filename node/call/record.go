@@ -29,12 +29,17 @@ func (p *Path) book(e *errand, to target, result *Result, cause error) error {
 			return p.Store.Update(func(tx *store.Tx) error { return p.closePurchase(tx, bought, pay.Call, 0) })
 		}
 	}
-	return p.record(to, e.agentName(), result, bought, func(tx *store.Tx) error {
-		if e.byURL() || e.route.isUnlinked() {
-			return nil
+	rerouted := false
+	err := p.record(to, e.agentName(), result, bought, func(tx *store.Tx) (err error) {
+		if !e.byURL() && !e.route.isUnlinked() {
+			rerouted, err = p.choices.noteServed(tx, e.Tool, to.Provider, e.Provider.IsZero() && !e.trial)
 		}
-		return p.choices.noteServed(tx, e.Tool, to.Provider, e.Provider.IsZero() && !e.trial)
+		return err
 	})
+	if rerouted {
+		p.Rerouted()
+	}
+	return err
 }
 
 // record writes an answered call to the ledger with its cost, and waits for the disk. bought

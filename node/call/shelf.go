@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/work"
 	"github.com/souk/souk/protocol"
@@ -25,19 +27,21 @@ type Shelf struct {
 	changed func()
 
 	mu       sync.RWMutex
-	items    map[string]*item // by folded name; nil once closed
-	listed   int              // bytes
+	items    map[string]*item         // by folded name; nil once closed
+	listed   int                      // bytes
+	loads    *lru.Cache[string, load] // by folded name, also of tools that have gone
 	watchers sync.WaitGroup
 }
 
 // NewShelf returns an empty shelf, which calls changed whenever what Offered
 // returns has changed.
 func NewShelf(net *network.Network, log *slog.Logger, changed func()) *Shelf {
-	return &Shelf{network: net, log: log, changed: changed, items: map[string]*item{}}
+	loads, _ := lru.New[string, load](2 * ahp.MaxCapabilities) // fails only for a size below 1
+	return &Shelf{network: net, log: log, changed: changed, items: map[string]*item{}, loads: loads}
 }
 
 // Share starts to serve a tool, in place of any that has its name. Calls to the
-// old one run to their end.
+// old one run to their end, and its free calls stay counted.
 func (s *Shelf) Share(t tool.Tool) error {
 	it, err := s.vet(t)
 	if err != nil {
@@ -96,6 +100,10 @@ func (s *Shelf) put(it *item) error {
 	if old != nil {
 		old.unwatch()
 	}
+	if earlier, found := s.loads.Get(name); found {
+		it.inherit(earlier)
+	}
+	s.loads.Add(name, it.load)
 	s.items[name], s.listed = it, listed
 	return nil
 }

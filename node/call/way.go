@@ -37,8 +37,8 @@ func (e *errand) way() way {
 }
 
 func (p *Path) choose(ctx context.Context, e *errand) (target, error) {
-	if p.Reputation.Blocks(e.Provider) {
-		return target{}, errBlocked(e.Provider)
+	if err := p.CheckCallee(e.Provider); err != nil {
+		return target{}, err
 	}
 	return e.way().choose(p, ctx, e)
 }

@@ -30,11 +30,12 @@ func addressOf(r *Request, params []byte) (ahp.Address, []byte, error) {
 // chooseSite learns whose server the call's URL is.
 func (p *Path) chooseSite(ctx context.Context, e *errand) (target, error) {
 	s, err := p.web.site(ctx, e.address.Origin)
+	if err == nil {
+		err = p.CheckCallee(s.principal)
+	}
 	switch {
 	case err != nil:
 		return target{}, err
-	case p.Reputation.Blocks(s.principal):
-		return target{}, errBlocked(s.principal)
 	case !e.Provider.IsZero() && e.Provider != s.principal:
 		return target{}, protocol.Mismatch.Errorf("%s is the server of %s, not of %s", s.origin, s.principal.Short(), e.Provider.Short())
 	case e.agent != nil && s.principal == p.self && p.isForOthers(ahp.ToolName(e.address.Path)):

@@ -86,6 +86,11 @@ func (o *Office) Close() error {
 	return nil
 }
 
+// update is the store's, until the office closes: the one that takes its place would miss a later change.
+func (o *Office) update(change func(*store.Tx) error) error {
+	return o.tasks.Do(func() error { return o.config.Store.Update(change) })
+}
+
 func (o *Office) watch(peer protocol.Key, connected bool) {
 	if connected {
 		o.wake(peer)

@@ -114,7 +114,7 @@ func (e entry) at(t target) *entry {
 
 // post stores a letter's entries and starts them on their way. What becomes of them goes in the report.
 func (o *Office) post(payload []byte, entries []*entry, report *Report) (letter int64, err error) {
-	err = o.config.Store.Update(func(tx *store.Tx) (err error) {
+	err = o.update(func(tx *store.Tx) (err error) {
 		if letter, err = tx.Next(letterKey); err != nil {
 			return err
 		}

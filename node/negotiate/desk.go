@@ -36,6 +36,8 @@ type Config struct {
 	Log        *slog.Logger
 	// CheckMeter reports why this node could not charge a buyer for a tool at a price.
 	CheckMeter func(name string, buyer protocol.Key, pricing tool.Pricing) error
+	// Agreed is called when a deal has come into force. It must not block.
+	Agreed func()
 }
 
 // A Desk is all of a node's negotiations. It is safe for concurrent use.
@@ -100,6 +102,11 @@ func (d *Desk) Close() error {
 	d.stop()
 	d.tasks.Wait()
 	return nil
+}
+
+// update is the store's, until the desk closes: the one that takes its place would miss a later change.
+func (d *Desk) update(change func(*store.Tx) error) error {
+	return d.tasks.Do(func() error { return d.config.Store.Update(change) })
 }
 
 func (d *Desk) checkWelcome(key protocol.Key) error {

@@ -124,7 +124,7 @@ func (d *Desk) forget(ctx context.Context, id string, may func(*session) bool) e
 	} else if !may(s) {
 		return protocol.Conflict.Errorf("the negotiation %s is open, or its deal has yet to reach the other side", id)
 	}
-	err = d.config.Store.Update(func(tx *store.Tx) error {
+	err = d.update(func(tx *store.Tx) error {
 		tx.Delete(sessionPrefix + id)
 		tx.DeletePrefix(partsOf(id))
 		(&edit{s, d, tx}).withdraw(ApproveOffer, ApproveAcceptance, ApproveDeal)

@@ -194,7 +194,7 @@ func (d *Desk) edit(ctx context.Context, id string, change func(*edit) error) (*
 
 func (d *Desk) commit(before *session, change func(*edit) error) (*session, error) {
 	after, changed := *before, false
-	err := d.config.Store.Update(func(tx *store.Tx) error {
+	err := d.update(func(tx *store.Tx) error {
 		if err := change(&edit{&after, d, tx}); err != nil {
 			return err
 		} else if changed = !reflect.DeepEqual(before, &after); !changed {
@@ -210,6 +210,9 @@ func (d *Desk) commit(before *session, change func(*edit) error) (*session, erro
 		return nil, err
 	} else if changed {
 		d.publish(after.ID, &after)
+	}
+	if after.Deal != before.Deal {
+		d.config.Agreed()
 	}
 	return &after, nil
 }

@@ -75,6 +75,8 @@ func (b *Board) attempt(e *errand, key laneKey, ticket int, refused time.Duratio
 	e.mu.Unlock()
 	if stale {
 		return nil
+	} else if key.peer == b.self && key.step == follow { // the tool may have been shared again
+		b.lanes.resize(key, b.host.widthOf(key.tool, b.self))
 	}
 
 	result, err := b.call(ctx, e, key)
@@ -156,7 +158,7 @@ func (b *Board) call(ctx context.Context, e *errand, key laneKey) (*call.Result,
 			return nil, protocol.Forbidden.Errorf("the agent %q has been removed", r.Agent)
 		}
 	}
-	if !b.isNear(r.Provider) && !b.path.Reputation.Blocks(r.Provider) {
+	if !b.isNear(r.Provider) && b.path.CheckCallee(r.Provider) == nil {
 		// One dials for all, and the connection wakes the others.
 		err := error(protocol.Unreachable.Errorf("%s is away", r.Provider.Short()))
 		if done, free := b.turns.Try(r.Provider.String()); free {

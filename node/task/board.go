@@ -77,6 +77,9 @@ func Open(config Config) (_ *Board, err error) {
 			b.lanes.wake(func(key laneKey) bool { return key.peer == peer })
 		}
 	})
+	wakeRefused := func() { b.lanes.wake(func(key laneKey) bool { return p.CheckCallee(key.peer) != nil }) }
+	p.Network.WatchMembers(wakeRefused)
+	p.Reputation.WatchContacts(wakeRefused)
 	return b, nil
 }
 

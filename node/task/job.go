@@ -155,6 +155,7 @@ func (h *host) run(j *job, refused time.Duration) (pause error) {
 		return nil
 	}
 
+	h.lanes.resize(j.lane, h.widthOf(j.lane.tool, j.lane.peer)) // the tool may have been shared again
 	shared, found := h.path.Shelf.Shared(j.lane.tool, j.lane.peer)
 	var err error
 	if shared.Down != nil {

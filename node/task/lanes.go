@@ -74,6 +74,16 @@ func (ls *lanes) push(key laneKey, width int, s *seat, first bool, c chore) {
 	ls.staff(key, l)
 }
 
+// resize changes how many of a lane's chores are done at once.
+func (ls *lanes) resize(key laneKey, width int) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l := ls.all[key]; l != nil {
+		l.width = width
+		ls.staff(key, l)
+	}
+}
+
 // withdraw takes a seat's chore away, so that a lane that stands still holds nothing of tasks that are gone.
 func (ls *lanes) withdraw(s *seat) {
 	ls.mu.Lock()

@@ -66,9 +66,19 @@ func (b *Board) Wait(ctx context.Context, agent *access.Agent, id string, r Read
 		case <-changed:
 		case <-ctx.Done():
 		case <-b.ctx.Done():
-			return nil, protocol.Unavailable.Errorf("the node is stopping, and keeps the task").WithHint("wait for it again")
+			r.From = at
+			return nil, &Closed{r}
 		}
 	}
+}
+
+// Closed is the error of a Wait whose board has closed. Rest would go on where it left off.
+type Closed struct{ Rest Reader }
+
+func (c *Closed) Error() string { return c.Unwrap().Error() }
+
+func (c *Closed) Unwrap() error {
+	return protocol.Unavailable.Errorf("the node is stopping, and keeps the task").WithHint("wait for it again")
 }
 
 func (r *Reader) pass(piece []byte, of *record, first bool) error {

@@ -38,6 +38,15 @@ func (g *Group) Begin(ctx, life context.Context) (_ context.Context, done func()
 	return ctx, func() { cancel(); g.Done() }, nil
 }
 
+// Do runs a task that the group waits for, or refuses it if the group has stopped.
+func (g *Group) Do(task func() error) error {
+	if !g.Enter() {
+		return ErrStopping()
+	}
+	defer g.Done()
+	return task()
+}
+
 // ErrStopping refuses work that comes too late.
 func ErrStopping() error { return protocol.Unavailable.Errorf("the node is stopping") }
 
