@@ -65,9 +65,11 @@ func (w *Wallet) TopUp(ctx context.Context, provider protocol.Key, call Claim) e
 		if err = w.deposit(ctx, rail, t); err == nil {
 			return nil
 		}
-		arrived, unfinished := w.endTopUp(ctx, rail, t)
+		arrived, lost, unfinished := w.endTopUp(ctx, rail, t)
 		if arrived {
 			return nil
+		} else if lost { // the first failure may be one that has callers try again, and so lose more
+			err = protocol.Conflict.Errorf("its %v sat are lost: they are spent, and the provider says that it has not got them", t.Amount)
 		}
 		return errTopUp(provider, err, unfinished != nil)
 	})
@@ -167,18 +169,18 @@ func (w *Wallet) deposit(ctx context.Context, rail Rail, t *transfer) error {
 }
 
 // endTopUp ends a top-up that went wrong. Its money comes back, unless the provider has it.
-func (w *Wallet) endTopUp(ctx context.Context, rail Rail, t *transfer) (arrived bool, _ error) {
+func (w *Wallet) endTopUp(ctx context.Context, rail Rail, t *transfer) (arrived, lost bool, _ error) {
 	taken, err := rail.Reclaim(ctx, t.ID)
 	if err != nil {
-		return false, err
+		return false, false, err
 	} else if !taken {
-		return false, w.closeTopUp(rail, t, 0)
+		return false, false, w.closeTopUp(rail, t, 0)
 	}
 	if err = w.deposit(ctx, rail, t); errors.Is(err, protocol.Conflict) { // it is spent, and the provider says not with it
 		w.log.Warn("a top-up is lost", "provider", t.Provider, "amount", t.Amount, "cause", err)
-		return false, w.closeTopUp(rail, t, 0)
+		return false, true, w.closeTopUp(rail, t, 0)
 	}
-	return err == nil, err
+	return err == nil, false, err
 }
 
 // closeTopUp puts what arrived on the balance. The rest of what left was fees, unless somebody else has it.

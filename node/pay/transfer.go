@@ -50,7 +50,7 @@ func (w *Wallet) endTransfer(ctx context.Context, provider protocol.Key) error {
 	if err == nil && t.Why == Withdrawal {
 		_, _, err = w.collectWithdrawal(ctx, rail, t)
 	} else if err == nil {
-		_, err = w.endTopUp(ctx, rail, t)
+		_, _, err = w.endTopUp(ctx, rail, t)
 	}
 	if err != nil {
 		return protocol.Unavailable.Errorf("a %s with %s is not finished: %v", t.Why, provider.Short(), err).WithHint(inTransitHint)

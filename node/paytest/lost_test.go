@@ -2,6 +2,8 @@ package paytest
 
 import (
 	"context"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/souk/souk/node/pay"
@@ -27,20 +29,29 @@ func (r *robbed) Pay(_ context.Context, p pay.Payment) (pay.Paid, error) {
 }
 
 func TestATopUpThatNobodyHasIsWrittenOff(t *testing.T) {
-	rail := new(robbed)
-	p := openPurse(t, nil, rail)
-	rail.store = p.store
-	p.SetBudget(pay.Node, pay.Limits{Total: new(100 * sat)})
-	p.Attach(func(_ context.Context, _ protocol.Key, m *pay.Message) (*pay.Reply, error) {
-		if m.Op == "deposit" {
+	for _, first := range []protocol.Kind{protocol.Conflict, protocol.OutcomeUnknown, protocol.Unreachable} {
+		rail := new(robbed)
+		p := openPurse(t, nil, rail)
+		rail.store = p.store
+		p.SetBudget(pay.Node, pay.Limits{Total: new(100 * sat)})
+		var asked atomic.Bool
+		p.Attach(func(_ context.Context, _ protocol.Key, m *pay.Message) (*pay.Reply, error) {
+			if m.Op != "deposit" {
+				return &pay.Reply{Offers: []ahp.Offer{{Rail: "hollow"}}}, nil
+			} else if !asked.Swap(true) {
+				return nil, first.Errorf("the first answer")
+			}
 			return nil, protocol.Conflict.Errorf("it is spent")
+		})
+		err := p.TopUp(t.Context(), peer, pay.Claim{Amount: 5 * sat, Scopes: []pay.Scope{pay.Node}})
+		// After a failure that may pass, tasks and OpenAI's clients would try again, and lose another.
+		if !pay.IsFinal(err) || !strings.Contains(err.Error(), "5 sat are lost") {
+			t.Errorf("after %s the call fails with %s: %v", first, protocol.ProblemOf(err).Kind(), err)
 		}
-		return &pay.Reply{Offers: []ahp.Offer{{Rail: "hollow"}}}, nil
-	})
-	err := p.TopUp(t.Context(), peer, pay.Claim{Amount: 5 * sat, Scopes: []pay.Scope{pay.Node}})
-	totals, _ := p.Totals()
-	budget, _ := p.Budget(pay.Node)
-	if err == nil || p.Recover(t.Context()) != nil || totals[pay.Lost] != 5*sat || budget.PaidOut != (pay.Use{Hour: 5 * sat, Day: 5 * sat, Total: 5 * sat}) {
-		t.Fatalf("after %v the accounts are %v, and the budget %+v", err, totals, budget.PaidOut)
+		totals, _ := p.Totals()
+		budget, _ := p.Budget(pay.Node)
+		if p.Recover(t.Context()) != nil || totals[pay.Lost] != 5*sat || budget.PaidOut != (pay.Use{Hour: 5 * sat, Day: 5 * sat, Total: 5 * sat}) {
+			t.Fatalf("after %v the accounts are %v, and the budget %+v", err, totals, budget.PaidOut)
+		}
 	}
 }
