@@ -24,6 +24,10 @@ const (
 	idleTimeout    = 2 * time.Minute
 )
 
+// lastAnswers bounds the wait for a closing server's answers to leave,
+// which a connection that has yet to ask would prolong.
+const lastAnswers = 250 * time.Millisecond
+
 // A Server answers HTTP on one listener.
 type Server struct {
 	http    *http.Server
@@ -51,9 +55,6 @@ func Run(listener net.Listener, server *http.Server, log *slog.Logger) *Server {
 		s.running.RLock()
 		defer s.running.RUnlock()
 		handler.ServeHTTP(w, r)
-		if ctx.Err() != nil {
-			http.NewResponseController(w).Flush() // Close may come before the server's own
-		}
 	})
 	server.BaseContext = func(net.Listener) context.Context { return ctx }
 	server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
@@ -78,6 +79,10 @@ func (s *Server) Close(ctx context.Context) {
 	case <-idle:
 	case <-ctx.Done():
 	}
+	// An answer leaves only after its handler has returned.
+	sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastAnswers)
+	defer cancel()
+	s.http.Shutdown(sending)
 	s.http.Close()
 	<-idle
 }
