@@ -45,6 +45,11 @@ func (w *Wallet) TopUp(ctx context.Context, provider protocol.Key, call Claim) e
 			}
 			return lack.WithHint("%shave %s run `souk credit` for this node", lack.Hint, provider.Short())
 		}
+		denied, err := w.lostTo(w.store, provider)
+		if err != nil {
+			return err
+		}
+		book.Balance += Balance(denied)
 		t := &transfer{Provider: provider, Scopes: call.Scopes, Payment: Payment{ID: rand.Text(), Why: TopUp}}
 		if t.Amount, t.Most, err = w.size(call, book, short, funds); err != nil {
 			return err
@@ -192,10 +197,11 @@ func (w *Wallet) closeTopUp(rail Rail, t *transfer, arrived protocol.Amount) err
 		if arrived == 0 && left >= t.Amount {
 			lost = left
 		}
+		lost = min(lost, left-arrived)
 		tx.Delete(t.key())
-		return errors.Join(err, failure,
+		return errors.Join(err, failure, w.noteLost(tx, t.Provider, lost),
 			Move(tx, Entry{From: t.To, To: At(t.Provider), Amount: arrived, Why: TopUp, Ref: t.ID}),
-			Move(tx, Entry{From: t.To, To: Lost, Amount: min(lost, left-arrived), Why: TopUp, Ref: t.ID}),
+			Move(tx, Entry{From: t.To, To: Lost, Amount: lost, Why: TopUp, Ref: t.ID}),
 			Move(tx, Entry{From: t.To, To: Fees, Amount: max(0, left-arrived-lost), Why: Fee, Ref: t.ID}),
 			w.count(tx, paidOut, Claim{t.Most, t.Scopes}, left),
 			rail.Forget(tx, t.ID),

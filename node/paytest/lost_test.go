@@ -28,6 +28,26 @@ func (r *robbed) Pay(_ context.Context, p pay.Payment) (pay.Paid, error) {
 	})
 }
 
+func TestTopUpsThatAProviderDeniesCountAgainstItsLimit(t *testing.T) {
+	rail := new(robbed)
+	p := openPurse(t, nil, rail)
+	rail.store = p.store
+	p.SetBudget(pay.Node, pay.Limits{Total: new(100 * sat), PerProvider: new(12 * sat)})
+	p.Attach(func(_ context.Context, _ protocol.Key, m *pay.Message) (*pay.Reply, error) {
+		if m.Op == "deposit" {
+			return nil, protocol.Conflict.Errorf("it is spent")
+		}
+		return &pay.Reply{Offers: []ahp.Offer{{Rail: "hollow"}}}, nil
+	})
+	var err error
+	for range 5 {
+		err = p.TopUp(t.Context(), peer, pay.Claim{Amount: 5 * sat, Scopes: []pay.Scope{pay.Node}})
+	}
+	if totals, _ := p.Totals(); totals[pay.Lost] != 10*sat || protocol.ProblemOf(err).Limit != "per-provider" {
+		t.Errorf("%v sat are lost, and the last try gave %v", totals[pay.Lost], err)
+	}
+}
+
 func TestATopUpThatNobodyHasIsWrittenOff(t *testing.T) {
 	for _, first := range []protocol.Kind{protocol.Conflict, protocol.OutcomeUnknown, protocol.Unreachable} {
 		rail := new(robbed)
