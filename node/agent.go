@@ -122,11 +122,12 @@ func (a *Agent) Rate(ctx context.Context, id ahp.ReceiptID, score int, tags ...s
 
 // Row returns the ledger's record of a call that this agent made. Any other is NotFound.
 func (a *Agent) Row(id ahp.ReceiptID) (*store.Row, error) {
-	if _, err := a.current(); err != nil {
+	agent, err := a.current()
+	if err != nil {
 		return nil, err
 	}
 	row, err := a.node.Ledger().Get(id)
-	if err == nil && row.Agent == a.name {
+	if err == nil && agent.Made(row) {
 		return row, nil
 	} else if err != nil && protocol.ProblemOf(err).Kind() != protocol.NotFound {
 		return nil, err

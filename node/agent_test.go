@@ -9,9 +9,11 @@ import (
 
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/access"
+	"github.com/souk/souk/node/task"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
+	"github.com/souk/souk/store"
 )
 
 func addAgent(t *testing.T, n *node.Node, name string, grants access.Grants) *node.Agent {
@@ -154,4 +156,69 @@ func TestProgressUsageAndFreshnessReachTheCaller(t *testing.T) {
 			t.Fatalf("got %+v, %+v", r.ReceiptBody, result.Freshness)
 		}
 	})
+}
+
+func TestAnAgentInheritsNothingWithItsName(t *testing.T) {
+	config := node.Config{Dir: t.TempDir()}
+	n := start(t, config)
+	share(t, n, tool.Tool{Name: "echo"}, echo)
+	request := node.Request{Tool: "echo", ID: "first"}
+	use := func(agent *node.Agent) []ahp.ReceiptID {
+		t.Helper()
+		called, err := agent.Call(t.Context(), request)
+		check(t, err)
+		submitted, err := agent.Submit(t.Context(), task.Request{Request: request})
+		check(t, err)
+		collected, err := agent.WaitTask(t.Context(), submitted.ID, task.Reader{})
+		check(t, err)
+		return []ahp.ReceiptID{called.Receipt.ID, collected.Receipt.ID}
+	}
+	owns := func(agent *node.Agent, ids []ahp.ReceiptID, want bool) {
+		t.Helper()
+		for _, id := range ids {
+			_, read := agent.Row(id)
+			_, rated := agent.Rate(t.Context(), id, 5)
+			if errors.Is(read, protocol.NotFound) == want || errors.Is(rated, protocol.NotFound) == want {
+				t.Errorf("reading gives %v, and rating %v", read, rated)
+			}
+		}
+	}
+	old := use(addAgent(t, n, "helper", access.Grants{}))
+	owns(addAgent(t, n, "helper", access.Grants{Strangers: true}), old, true)
+
+	check(t, n.Agents().Remove("helper"))
+	heir := addAgent(t, n, "helper", access.Grants{})
+	owns(heir, old, false)
+	if tasks, err := heir.Tasks(); err != nil || len(tasks) > 0 {
+		t.Errorf("it has the tasks %v, %v", tasks, err)
+	}
+	own := use(heir)
+	check(t, n.Close())
+	n = start(t, config)
+	heir = addAgent(t, n, "helper", access.Grants{Strangers: true})
+	owns(heir, own, true)
+	owns(heir, old, false)
+}
+
+func TestRowsThatOnlyNameTheirAgentStayWithIt(t *testing.T) {
+	config := node.Config{Dir: t.TempDir()}
+	st, err := store.Open(config.Dir, store.Options{})
+	check(t, err)
+	row, err := (&store.Row{ID: "rcpt_old", Role: store.Consumer, Agent: "helper", Receipt: []byte("{}")}).Encode()
+	check(t, err)
+	check(t, st.Update(func(tx *store.Tx) error {
+		st.Ledger().Append(tx, row)
+		tx.Put("/access/agent/helper", []byte(`{"name":"helper","token":"souk_old"}`))
+		return nil
+	}))
+	check(t, st.Close())
+
+	n := start(t, config)
+	_, err = addAgent(t, n, "helper", access.Grants{Strangers: true}).Row("rcpt_old")
+	check(t, err)
+	check(t, n.Agents().Remove("helper"))
+	addAgent(t, n, "helper", access.Grants{})
+	if _, err := addAgent(t, n, "helper", access.Grants{Strangers: true}).Row("rcpt_old"); !errors.Is(err, protocol.NotFound) {
+		t.Errorf("the next agent of that name gets %v", err)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/mail"
+	"github.com/souk/souk/node/negotiate"
 	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/node/task"
 	"github.com/souk/souk/protocol"
@@ -55,6 +56,35 @@ func TestWaitingForATaskOrAMessageOutlastsAMove(t *testing.T) {
 	}
 	if err := <-read; err != nil || len(page.Items) != 1 {
 		t.Errorf("the inbox gave %+v, %v", page, err)
+	}
+}
+
+func TestWaitingForANegotiationOutlastsAMove(t *testing.T) {
+	host := startPrivate(t, node.Config{})
+	n := admit(t, host, member.Member, node.Config{})
+	id := openTalks(t, n, host, anp.Buyer)
+	negotiator := desk(n)
+	before, err := negotiator.Get(id)
+	check(t, err)
+	waited := make(chan error, 1)
+	var after negotiate.Session
+	go func() {
+		var err error
+		after, err = negotiator.Wait(t.Context(), id, before.Events)
+		waited <- err
+	}()
+	check(t, n.Leave(t.Context()))
+	join(t, n, invite(t, host, network.Invitation{}))
+	_, err = desk(host).Say(t.Context(), id, "", "hello")
+	check(t, err)
+	if err := <-waited; err != nil || after.Events != before.Events+1 {
+		t.Fatalf("the wait gave %+v, %v", after, err)
+	}
+
+	negotiator = desk(n)
+	check(t, n.Close())
+	if _, err := negotiator.Wait(t.Context(), id, after.Events); !errors.Is(err, protocol.Unavailable) {
+		t.Errorf("at a stop the wait gave %v", err)
 	}
 }
 

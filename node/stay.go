@@ -123,7 +123,7 @@ func (s *stay) open(ctx context.Context, n *Node) (err error) {
 	s.desk, err = negotiate.Open(negotiate.Config{
 		Store: n.store, Network: s.network, Discovery: s.discovery, Reputation: s.reputation,
 		Agents: n.agents, Approvals: n.approvals, Deals: n.deals, Log: n.log, CheckMeter: s.shelf.CheckMeter,
-		Agreed: n.reach.Fire,
+		Agreed: n.reach.Fire, Next: func(ctx context.Context) *negotiate.Desk { return n.deskAfter(ctx, s) },
 	})
 	if err != nil {
 		return err

@@ -32,6 +32,8 @@ type Row struct {
 	Role  Role          `json:"role"`
 	With  protocol.Key  `json:"with,omitzero"` // the other party; zero for a caller over HTTP that gave no key
 	Agent string        `json:"agent"`         // who made the call; empty for the operator
+	// AgentID tells that agent from others that have had its name. Older rows have none.
+	AgentID string `json:"agent_id,omitempty"`
 
 	// Private says that the tool was not meant for the whole network.
 	Private bool `json:"private,omitzero"`

@@ -29,6 +29,8 @@ type Agent struct {
 	Token string `json:"token"` // a secret, kept so that the operator can look it up
 	// Device is the DID of the hub's device that calls as this agent, if one does.
 	Device string `json:"device,omitempty"`
+	// ByID says that every row of its calls has its ID. The rows of an older agent may have only its name.
+	ByID bool `json:"by_id,omitzero"`
 	Grants
 }
 
@@ -64,6 +66,14 @@ func (a *Agent) ID() string {
 	return fmt.Sprintf("%.6x", [32]byte(protocol.Derive("agent id", a.Token)))
 }
 
+// Made reports whether a row of the ledger is that of a call which the agent made.
+func (a *Agent) Made(row *store.Row) bool {
+	if row.AgentID == "" {
+		return !a.ByID && row.Agent == a.Name
+	}
+	return row.AgentID == a.ID()
+}
+
 func hashOf(token string) protocol.Hash { return protocol.HashOf([]byte(token)) }
 
 var nameShape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$`) })
@@ -95,11 +105,11 @@ func (as *Agents) add(name, device string, grants *Grants) (*Agent, error) {
 	case err == nil && grants == nil:
 		return a, nil
 	case err == nil:
-		a = &Agent{Name: a.Name, Token: a.Token, Device: device}
+		a = &Agent{Name: a.Name, Token: a.Token, Device: device, ByID: a.ByID}
 	case len(as.named) >= MaxAgents:
 		return nil, protocol.TooLarge.Errorf("a node can have up to %d agents", MaxAgents).WithHint("remove one first")
 	default:
-		a = &Agent{Name: name, Token: tokenPrefix + strings.ToLower(rand.Text()), Device: device}
+		a = &Agent{Name: name, Token: tokenPrefix + strings.ToLower(rand.Text()), Device: device, ByID: true}
 	}
 	if grants != nil {
 		if err := grants.Check(); err != nil {

@@ -69,11 +69,17 @@ func errNotOffered(provider protocol.Key, name string) error {
 	return protocol.NotFound.Errorf("%s does not offer %q", provider.Short(), name)
 }
 
-func (e *errand) agentName() string {
+// A maker is the agent that made a call, as the ledger has it. The zero value is the operator.
+type maker struct {
+	Agent   string `json:"agent,omitempty"`
+	AgentID string `json:"agent_id,omitempty"`
+}
+
+func (e *errand) maker() maker {
 	if e.agent == nil {
-		return ""
+		return maker{}
 	}
-	return e.agent.Name
+	return maker{e.agent.Name, e.agent.ID()}
 }
 
 // censor keeps an agent from learning, by suggestion, of tools that it may not call.

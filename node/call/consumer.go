@@ -45,7 +45,7 @@ func (p *Path) Call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 	case result != nil && e.route.isUnlinked(): // citing its receipt would link it
 		return result, err
 	case result != nil:
-		return result, cmp.Or(err, citationsOf(ctx).add(result.Receipt.ID))
+		return result, cmp.Or(err, Cite(ctx, result))
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case p.ctx.Err() != nil:

@@ -45,6 +45,9 @@ func (p *Path) newErrand(agent *access.Agent, r *Request) (e *errand, err error)
 
 func (e *errand) byURL() bool { return e.address.Origin != "" }
 
+// setsUsual reports whether the provider that answers becomes the name's usual one.
+func (e *errand) setsUsual() bool { return e.Bare || e.Provider.IsZero() && !e.trial }
+
 func (e *errand) leaveGate() {
 	if e.gate != nil {
 		e.gate.Leave()

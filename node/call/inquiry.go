@@ -116,5 +116,5 @@ func (p *Path) inquireAfter(ctx context.Context, b *purchase) error {
 	if fault := checkParties(envelope, receipt, settlement) + checkCharge(b.Target, receipt); fault != "" {
 		return p.dispute(b, errors.New("its receipt "+fault))
 	}
-	return p.record(b.Target, b.Agent, &Result{Receipt: receipt, Settlement: settlement}, b, nil)
+	return p.record(b.Target, b.maker, &Result{Receipt: receipt, Settlement: settlement}, b, nil)
 }

@@ -46,7 +46,7 @@ func (p *Path) price(j *job) error {
 	switch {
 	case j.tender != nil:
 		return p.priceTendered(j, ceiling)
-	case j.caller.Key == p.self && !j.unmatched, j.tool.freeCalls.take(j.caller, pricing.Free):
+	case j.caller.Key == p.self && !j.unmatched, j.takeFreeCall(pricing.Free):
 	case e.Rail == "", e.Rail == ahp.RailFree && j.relayed != nil:
 		return protocol.PaymentRequired.Errorf("%q costs %s", j.tool.Name, pricing.Words())
 	case j.relayed != nil:
@@ -105,9 +105,23 @@ type freeCalls struct {
 	used  map[protocol.Key]int64
 }
 
-func (f *freeCalls) take(c caller, quota tool.Quota) bool {
+// takeFreeCall reports whether the caller had one left.
+func (j *job) takeFreeCall(quota tool.Quota) bool {
+	j.returnFree = j.tool.freeCalls.take(j.caller, quota)
+	return j.returnFree != nil
+}
+
+// returnUnusedFreeCall gives back the free call of a job whose tool did not start.
+func (j *job) returnUnusedFreeCall() {
+	if j.returnFree != nil && !j.started {
+		j.returnFree()
+	}
+}
+
+// take counts a call and returns how to undo that, or returns nil if none is left.
+func (f *freeCalls) take(c caller, quota tool.Quota) (undo func()) {
 	if quota.Calls == 0 {
-		return false
+		return nil
 	}
 	if !c.Known {
 		c.Key = protocol.Key{}
@@ -117,6 +131,14 @@ func (f *freeCalls) take(c caller, quota tool.Quota) bool {
 	if f.used == nil || time.Since(f.since) >= quota.Period() {
 		f.since, f.used = time.Now(), map[protocol.Key]int64{}
 	}
-	f.used[c.Key]++
-	return f.used[c.Key] <= quota.Calls
+	used := f.used // of this period
+	if used[c.Key] >= quota.Calls {
+		return nil
+	}
+	used[c.Key]++
+	return func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		used[c.Key]--
+	}
 }

@@ -30,6 +30,14 @@ func citationsOf(ctx context.Context) *citations {
 	return c
 }
 
+// Cite makes a result an input of the call that is being served, if ctx is its handler's.
+func Cite(ctx context.Context, result *Result) error {
+	if result == nil {
+		return nil
+	}
+	return citationsOf(ctx).add(result.Receipt.ID)
+}
+
 func (c *citations) add(id ahp.ReceiptID) error {
 	if c == nil {
 		return nil

@@ -21,6 +21,7 @@ type job struct {
 	result  resultWriter
 	failure *protocol.Problem // how the tool failed, as the caller is told
 	deaf    bool              // the caller stopped taking the result
+	started bool              // the tool ran, and its backend was not down
 
 	pricing   tool.Pricing    // the tool's, or a deal's
 	line      string          // of that deal
@@ -29,6 +30,8 @@ type job struct {
 	rail      string
 	payer     pay.Source
 	ticket    *pay.Ticket // nil unless money came with the call
+
+	returnFree func() // nil unless the call is one of the free quota
 }
 
 // serve is the provider's half of a call. The carrier has authenticated the
@@ -43,6 +46,7 @@ func (p *Path) serve(ctx context.Context, o *order, result Sink) (done *Outcome,
 		return nil, err
 	}
 	defer p.running.give(j.caller)
+	defer j.returnUnusedFreeCall()
 	if o.envelope.Once || o.envelope.Rail != "" {
 		return p.serveOnce(ctx, j)
 	}

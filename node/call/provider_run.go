@@ -29,6 +29,7 @@ func (p *Path) run(ctx context.Context, j *job) error {
 		p.logCall(j, "a tool's backend is down", err)
 		return protocol.Unavailable.Errorf("the backend of %q is down", j.tool.Name)
 	}
+	j.started = true
 	// A request that is cut short has no hash, whatever the tool made of it.
 	broken := j.request.drain(ctx, started.Add(j.tool.Timeout+lastWords))
 	cutShort := broken != nil || err != nil && (ctx.Err() != nil || errors.Is(err, errHungUp))

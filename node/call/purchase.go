@@ -24,10 +24,10 @@ const maxTopUps = 32
 // counted against its budgets, from before it is sent until its provider has said how it ended.
 type purchase struct {
 	pay.Claim
+	maker
 	ID     ahp.SettlementID `json:"id"`
 	Nonce  string           `json:"nonce"`
 	Target target           `json:"target"`
-	Agent  string           `json:"agent,omitempty"`
 	Turn   string           `json:"turn"` // that is taken to work on it; for a call with an id, its memo's key
 
 	// Of a call through a gateway:
@@ -81,7 +81,7 @@ func (p *Path) buy(tx *store.Tx, e *errand, to target, envelope *ahp.Envelope) (
 	if bought == nil {
 		bought = &purchase{
 			Claim: pay.Claim{Amount: to.Ceiling, Scopes: p.scopesOf(e, to.Provider, to.payee())},
-			ID:    id, Nonce: envelope.Nonce, Target: to, Agent: e.agentName(), Turn: e.once.key,
+			ID:    id, Nonce: envelope.Nonce, Target: to, maker: e.maker(), Turn: e.once.key,
 		}
 		if to.Gateway != nil {
 			bought.Consumer = envelope.Consumer

@@ -30,9 +30,9 @@ func (p *Path) book(e *errand, to target, result *Result, cause error) error {
 		}
 	}
 	rerouted := false
-	err := p.record(to, e.agentName(), result, bought, func(tx *store.Tx) (err error) {
+	err := p.record(to, e.maker(), result, bought, func(tx *store.Tx) (err error) {
 		if !e.byURL() && !e.route.isUnlinked() {
-			rerouted, err = p.choices.noteServed(tx, e.Tool, to.Provider, e.Provider.IsZero() && !e.trial)
+			rerouted, err = p.choices.noteServed(tx, e.Tool, to.Provider, e.setsUsual())
 		}
 		return err
 	})
@@ -44,9 +44,9 @@ func (p *Path) book(e *errand, to target, result *Result, cause error) error {
 
 // record writes an answered call to the ledger with its cost, and waits for the disk. bought
 // and also may be nil.
-func (p *Path) record(to target, agent string, result *Result, bought *purchase, also func(*store.Tx) error) error {
+func (p *Path) record(to target, by maker, result *Result, bought *purchase, also func(*store.Tx) error) error {
 	row := &store.Row{
-		ID: result.Receipt.ID, Time: time.Now(), Role: store.Consumer, With: to.Provider, Agent: agent,
+		ID: result.Receipt.ID, Time: time.Now(), Role: store.Consumer, With: to.Provider, Agent: by.Agent, AgentID: by.AgentID,
 		Private: to.Private, WithKey: to.Key,
 		Receipt: result.Receipt.Bytes(),
 	}

@@ -81,6 +81,8 @@ type Request struct {
 	Stored bool
 	// UnderDeal refuses the call unless a deal sets its price. It is for one that was planned under a deal.
 	UnderDeal bool
+	// Bare says that a Plan chose the Provider for a bare name, which stays with it once it has answered.
+	Bare bool
 }
 
 // A Result is an answered call. Its receipt and settlement have been checked

@@ -46,18 +46,24 @@ func (p *Path) Updater(stored bool, peer protocol.Key) func(func(*store.Tx) erro
 	return p.Store.Update
 }
 
-// Plan is for a call that is to be made later. It returns who is to get it, who may be away,
-// and its parameters as JSON; or the refusal that it would get now.
-func (p *Path) Plan(ctx context.Context, agent *access.Agent, r Request) (provider protocol.Key, params []byte, _ error) {
+// A Plan is what the Request of a call that is made later must say.
+type Plan struct {
+	Provider protocol.Key // who may be away
+	Params   []byte
+	Bare     bool
+}
+
+// Plan is for a call that is to be made later. It fails with the refusal that the call would get now.
+func (p *Path) Plan(ctx context.Context, agent *access.Agent, r Request) (Plan, error) {
 	e, err := p.newErrand(agent, &r)
 	if err != nil {
-		return provider, nil, err
+		return Plan{}, err
 	} else if _, err := ahp.NewRequestHash(ahp.ToolPath(r.Tool), e.params, false); err != nil {
-		return provider, nil, err
+		return Plan{}, err
 	}
 	ctx, leave, err := p.tasks.Begin(ctx, p.ctx)
 	if err != nil {
-		return provider, nil, err
+		return Plan{}, err
 	}
 	defer leave()
 	// mayWait reports whether a provider cannot say now if it takes the call.
@@ -73,18 +79,18 @@ func (p *Path) Plan(ctx context.Context, agent *access.Agent, r Request) (provid
 		return it != nil && it.downBecause() != nil && p.Allows(agent, listing)
 	}
 	if mayWait(r.Provider) {
-		return r.Provider, e.params, nil
+		return Plan{r.Provider, e.params, false}, nil
 	}
 	to, err := p.choose(ctx, e)
 	if r.Provider.IsZero() && ctx.Err() == nil && errors.Is(err, protocol.NotFound) {
 		before, _ := p.choices.of(p.Store, r.Tool) // choose has just read it
 		for _, key := range slices.Backward(slices.Concat(before.Served, []protocol.Key{before.Usual, p.self})) {
 			if mayWait(key) && (r.Anyone || p.mayTakeName(key, before)) {
-				return key, e.params, nil
+				return Plan{key, e.params, true}, nil
 			}
 		}
 	}
-	return to.Provider, e.params, p.censor(agent, err)
+	return Plan{to.Provider, e.params, e.setsUsual()}, p.censor(agent, err)
 }
 
 // HasDeal reports whether the caller of a provider's tool counts on a deal: one is live, or the

@@ -69,7 +69,7 @@ func (p *Path) priceTendered(j *job, ceiling protocol.Amount) error {
 	purpose := protocol.Derive("call bill", j.caller.Key.String(), sum(j.request.hash).String())
 	t.Pricing, t.Bill = pricing, pay.Bill{Amount: ceiling, Purpose: "the call " + purpose.String(), Why: pay.Call}
 	switch {
-	case t.Rail == nil && j.tool.freeCalls.take(j.caller, pricing.Free):
+	case t.Rail == nil && j.takeFreeCall(pricing.Free):
 	case j.envelope.Rail == "" || t.Rail == nil && t.Ceiling < ceiling:
 		return protocol.PaymentRequired.Errorf("%q costs %s", j.tool.Name, pricing.Words())
 	case t.Rail == nil:

@@ -63,15 +63,21 @@ func (t *Traffic) begin(role store.Role, running *atomic.Int64) (end func(error)
 	running.Add(1)
 	return func(err error) {
 		defer release()
-		if running.Add(-1); t.Watch == nil {
-			return
-		}
-		ended := Ended{Role: role, Took: time.Since(started)}
-		if err != nil {
-			ended.Failure = protocol.ProblemOf(err).Kind()
-		}
-		t.Watch(ended)
+		running.Add(-1)
+		t.Report(role, started, err)
 	}
+}
+
+// Report tells Watch of a call that is over. A stored call, which no drain waits for, is counted by this alone.
+func (t *Traffic) Report(role store.Role, started time.Time, err error) {
+	if t.Watch == nil {
+		return
+	}
+	ended := Ended{Role: role, Took: max(0, time.Since(started))}
+	if err != nil {
+		ended.Failure = protocol.ProblemOf(err).Kind()
+	}
+	t.Watch(ended)
 }
 
 // turnsAway reports whether a drain keeps a job from starting. The node's own call has

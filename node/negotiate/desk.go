@@ -38,6 +38,8 @@ type Config struct {
 	CheckMeter func(name string, buyer protocol.Key, pricing tool.Pricing) error
 	// Agreed is called when a deal has come into force. It must not block.
 	Agreed func()
+	// Next returns the desk that takes this one's place once it has closed, or nil if none does.
+	Next func(context.Context) *Desk
 }
 
 // A Desk is all of a node's negotiations. It is safe for concurrent use.

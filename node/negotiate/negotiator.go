@@ -89,6 +89,7 @@ func (n *Negotiator) Get(id string) (Session, error) {
 
 // Wait returns a negotiation once it has more than after events, or its status has changed, or
 // it can change no more. If ctx ends first, it returns the negotiation as it is, with ctx's error.
+// It goes on when the node moves; to act after that, ask the node for a new Negotiator.
 func (n *Negotiator) Wait(ctx context.Context, id string, after int) (Session, error) {
 	first, err := n.find(id)
 	if err != nil {
@@ -113,7 +114,11 @@ func (n *Negotiator) Wait(ctx context.Context, id string, after int) (Session, e
 		case <-ctx.Done():
 			return s.view(), ctx.Err()
 		case <-n.desk.ctx.Done():
-			return s.view(), work.ErrStopping()
+			next := n.desk.config.Next(ctx)
+			if next == nil {
+				return s.view(), cmp.Or(ctx.Err(), work.ErrStopping())
+			}
+			n = next.As(n.agent)
 		}
 	}
 }

@@ -174,7 +174,7 @@ func (b *Board) call(ctx context.Context, e *errand, key laneKey) (*call.Result,
 		return nil, err
 	}
 	request := call.Request{
-		Tool: r.Tool, Provider: r.Provider, Params: params, ContentType: r.InputType, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens,
+		Tool: r.Tool, Provider: r.Provider, Bare: r.Bare, Params: params, ContentType: r.InputType, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens,
 		Output: io.Discard, ID: r.ID, Stored: true, UnderDeal: r.UnderDeal, Carrier: &carrier{board: b, errand: e, lane: key},
 		Check: func(c ahp.Capability) error { return b.checkPrice(e, c.Pricing) },
 	}

@@ -34,6 +34,7 @@ type record struct {
 	MaxTokens int64   `json:"max_tokens,omitzero"`
 	Timeout   float64 `json:"timeout,omitzero"` // seconds
 	UnderDeal bool    `json:"under_deal,omitzero"`
+	Bare      bool    `json:"bare,omitzero"`
 	// Price is the list price that it pays at most. It is nil until the node has seen one.
 	Price *tool.Pricing `json:"price,omitzero"`
 
@@ -190,6 +191,9 @@ func (b *Board) end(e *errand, result *call.Result, failure error) error {
 		return err
 	}
 	output.sealed()
+	if !before.State.Ended() {
+		b.path.Traffic.Report(store.Consumer, before.Submitted, failure)
+	}
 	b.lanes.withdraw(&e.chore)
 	b.room.add(ownerAccounts(e.owner), load{bytes: -before.Input.size()})
 	if result == nil {

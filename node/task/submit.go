@@ -64,7 +64,8 @@ func (b *Board) Submit(ctx context.Context, agent *access.Agent, r Request) (*Ta
 		}
 		return nil
 	}
-	provider, params, err := b.path.Plan(ctx, agent, planned)
+	plan, err := b.path.Plan(ctx, agent, planned)
+	provider, params := plan.Provider, plan.Params
 	if err != nil {
 		return nil, err
 	} else if len(params) > ahp.MaxParams {
@@ -72,7 +73,7 @@ func (b *Board) Submit(ctx context.Context, agent *access.Agent, r Request) (*Ta
 	}
 	rec := record{
 		Task:  Task{ID: id, Tool: r.Tool, Provider: provider, State: Queued, Submitted: time.Now()},
-		Owner: ownerOf(agent), InputType: r.ContentType, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens, Timeout: r.ExecuteTimeout.Seconds(),
+		Owner: ownerOf(agent), Bare: plan.Bare, InputType: r.ContentType, MaxBytes: r.MaxBytes, MaxTokens: r.MaxTokens, Timeout: r.ExecuteTimeout.Seconds(),
 	}
 	if rec.Price = price; price == nil { // the provider is away
 		rec.Price = b.path.Discovery.LastPrice(provider, r.Tool)

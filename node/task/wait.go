@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -60,7 +61,8 @@ func (b *Board) Wait(ctx context.Context, agent *access.Agent, id string, r Read
 		case now.State.Ended() && at > now.Output:
 			return nil, protocol.Malformed.Errorf("the offset %d is past the end of the task's %d bytes", at, now.Output)
 		case now.State.Ended():
-			return b.result(e, &now, whole)
+			result, err := b.result(e, &now, whole)
+			return result, cmp.Or(err, call.Cite(ctx, result))
 		}
 		select {
 		case <-changed:
