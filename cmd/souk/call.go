@@ -96,8 +96,10 @@ func (c *cli) finishCall(answered api.Called, result []byte, failure error) erro
 	if err := json.Unmarshal(answered.Receipt, &receipt); err != nil {
 		return err
 	}
-	if err := cite(receipt.ID); err != nil {
-		return err
+	if !answered.Unlinked {
+		if err := cite(receipt.ID); err != nil {
+			return err
+		}
 	}
 	if failure != nil {
 		problem := protocol.ProblemOf(failure).WithHint("the call has a receipt, %s, and can be rated", receipt.ID)

@@ -136,6 +136,11 @@ func PapersOf(result *node.Result) Papers {
 type Called struct {
 	Papers
 	ContentType string `json:"content_type,omitempty"`
+	Unlinked    bool   `json:"unlinked,omitzero"` // so its receipt must not be cited
+}
+
+func calledOf(result *node.Result) *Called {
+	return &Called{PapersOf(result), result.ContentType, result.Unlinked}
 }
 
 // A TokenRequest names an AHP server.
@@ -154,7 +159,7 @@ var Call = Op[CallRequest, *Called]{"call", func(ctx context.Context, s *Session
 	if result == nil {
 		return nil, err
 	}
-	return &Called{PapersOf(result), result.ContentType}, err
+	return calledOf(result), err
 }}
 
 // Quoted is who would get a call, and the most that it would cost.

@@ -74,7 +74,7 @@ var WaitTask = Op[TaskReading, *Called]{"task-wait", func(ctx context.Context, s
 	if result == nil {
 		return nil, err
 	}
-	return &Called{PapersOf(result), result.ContentType}, err
+	return calledOf(result), err
 }}
 
 // CancelTask stops a task, or has it stopped when its provider is back.

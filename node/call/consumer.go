@@ -42,9 +42,8 @@ func (p *Path) Call(ctx context.Context, agent *access.Agent, r Request) (*Resul
 	defer e.leave()
 	result, err := p.pursue(ctx, e)
 	switch {
-	case result != nil && e.route.isUnlinked(): // citing its receipt would link it
-		return result, err
 	case result != nil:
+		result.Unlinked = e.route.isUnlinked()
 		return result, cmp.Or(err, Cite(ctx, result))
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)

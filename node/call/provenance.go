@@ -32,7 +32,7 @@ func citationsOf(ctx context.Context) *citations {
 
 // Cite makes a result an input of the call that is being served, if ctx is its handler's.
 func Cite(ctx context.Context, result *Result) error {
-	if result == nil {
+	if result == nil || result.Unlinked {
 		return nil
 	}
 	return citationsOf(ctx).add(result.Receipt.ID)

@@ -93,6 +93,7 @@ type Result struct {
 	Freshness   tool.Freshness
 	Receipt     *ahp.Receipt
 	Settlement  *ahp.Settlement // nil if an AHP server gave none
+	Unlinked    bool            // the call went under a throwaway key, and citing its receipt would link it
 }
 
 // check reports what is wrong with a request, and returns its parameters as JSON.
