@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/access"
+	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/node/task"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
@@ -220,5 +221,29 @@ func TestRowsThatOnlyNameTheirAgentStayWithIt(t *testing.T) {
 	addAgent(t, n, "helper", access.Grants{})
 	if _, err := addAgent(t, n, "helper", access.Grants{Strangers: true}).Row("rcpt_old"); !errors.Is(err, protocol.NotFound) {
 		t.Errorf("the next agent of that name gets %v", err)
+	}
+}
+
+func TestTheReceiptOfACallThatWasLeftIsItsAgents(t *testing.T) {
+	provider, consumer := onCredit(t, 10*sat, 10*sat)
+	held := newHeldTool()
+	share(t, provider, costs(sat), held.then(echo))
+	agent := addAgent(t, consumer, "helper", access.Grants{})
+	added, err := consumer.Agents().Named("helper")
+	check(t, err)
+	check(t, consumer.Wallet().SetBudget(pay.OfAgent(added.Name, added.ID()), pay.Limits{Total: new(sat)}))
+
+	ctx, leave := context.WithCancel(t.Context())
+	go func() {
+		<-held.started
+		leave()
+	}()
+	if _, err := agent.Call(ctx, node.Request{Tool: "paid", Provider: provider.Key()}); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	close(held.letGo)
+	awaitCharged(t, provider, consumer, sat)
+	if row, err := agent.Row(rows(t, consumer)[0].ID); err != nil || row.Agent != "helper" {
+		t.Fatalf("got %+v, %v", row, err)
 	}
 }
