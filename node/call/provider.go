@@ -134,6 +134,9 @@ func (j *job) match() error {
 	switch {
 	case j.tool == nil:
 		return protocol.NotFound.Errorf("the provider has no tool %q for this caller", ahp.ToolName(j.envelope.Tool))
+	case j.stored != nil && j.stored.Device != nil && *j.stored.Device != j.tool.Device:
+		return protocol.Cancelled.Errorf("the name %q has passed to or from a device while the task waited", j.tool.Name).
+			WithHint("submit it again, if its data may go to whoever has the name now")
 	case j.envelope.Model != "" && j.envelope.Model != j.tool.Model:
 		return protocol.EnvelopeMismatch.Errorf("the envelope names a model that is not the tool's")
 	case j.envelope.Safe && !j.tool.Safe:

@@ -105,6 +105,8 @@ type Storage struct {
 	Sink
 	// Timeout, if set, shortens the tool's.
 	Timeout time.Duration
+	// Device, if set, is what the tool's must still be.
+	Device *string
 	// Begin is in the transaction that is on disk before the tool runs, and End in that of the receipt.
 	Begin func(tx *store.Tx, safe bool) error
 	End   func(*store.Tx, *Outcome) error

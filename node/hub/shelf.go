@@ -58,6 +58,7 @@ func (h *Hub) shelve(s *stay, d *device) {
 	h.mu.Unlock()
 	for _, c := range d.approved.Capabilities {
 		t, err := s.toolOf(c)
+		t.Device = string(d.did)
 		if t.Handler = (handler{h, d, c.ID}); !d.listed {
 			t.Handler = absent{handler{h, d, c.ID}}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/hub"
 	"github.com/souk/souk/node/pay"
+	"github.com/souk/souk/node/task"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/msg"
 	"github.com/souk/souk/protocol/tool"
@@ -291,4 +292,48 @@ func TestATaskOutlastsTheEnvelopeThatAskedForIt(t *testing.T) {
 		oven.say(msg.TypeTaskResult, msg.TaskResult{ReplyTo: request.ID, Result: []byte(`"baked"`)})
 		h.equal([]string{string(payloadOf[msg.TaskResult](d.gets(msg.TypeTaskResult)).Result)}, `"baked"`)
 	})
+}
+
+func TestAWaitingTaskDoesNotGoToItsDevicesNamesake(t *testing.T) {
+	for name, meanwhile := range map[string]func(*home){
+		"at once":         func(*home) {},
+		"after a restart": (*home).restart,
+		"a little later":  func(*home) { pass(30 * time.Second) },
+		"after a refusal": func(*home) { pass(100 * time.Second) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inHome(t, node.Config{Dir: t.TempDir()}, func(t *testing.T, h *home) {
+				first, member := h.approved("safe", "keep"), h.member()
+				request := task.Request{Request: node.Request{Tool: "safe.keep", Provider: h.Key(), Data: []byte("secret")}}
+				for range 40 { // more than run at once
+					must(h.Submit(t.Context(), request))
+					must(member.Submit(t.Context(), request))
+				}
+				pass(5 * time.Second)
+				first.take()
+
+				must(h.Hub().Remove("safe"))
+				meanwhile(h)
+				second := h.newDevice("safe", "mqtt", "keep")
+				second.say(msg.TypeRegister, second.declared)
+				must(h.Approvals().Approve(t.Context(), h.question(second)))
+				for range 6 {
+					pass(30 * time.Second)
+					second.beat()
+				}
+				for _, m := range second.take() {
+					if m.Type == msg.TypeTaskRequest {
+						t.Fatalf("the second device got %s", m.Payload)
+					}
+				}
+				for _, ended := range append(must(h.Tasks().List(nil)), must(member.Tasks().List(nil))...) {
+					if ended.Problem == nil {
+						t.Errorf("the task is %s: %v", ended.State, ended.Problem)
+					}
+				}
+				must(member.Submit(t.Context(), request))
+				second.gets(msg.TypeTaskRequest)
+			})
+		})
+	}
 }

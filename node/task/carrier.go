@@ -35,7 +35,7 @@ func (c *carrier) Carry(ctx context.Context, o *call.Order, result call.Sink) (*
 	b := c.board
 	r := c.errand.snapshot()
 	v := &visit{
-		id: r.ID, Cancel: c.lane.step == callOff, From: r.Output, Restarts: r.Restarts,
+		id: r.ID, Cancel: c.lane.step == callOff, From: r.Output, Restarts: r.Restarts, device: r.Device,
 		terms: terms{
 			TaskRequest: msg.TaskRequest{Capability: r.Tool, ContentType: r.InputType, ExecuteTimeout: r.Timeout},
 			Envelope:    *o.Envelope, Input: r.Input,

@@ -37,6 +37,8 @@ type record struct {
 	Bare      bool    `json:"bare,omitzero"`
 	// Price is the list price that it pays at most. It is nil until the node has seen one.
 	Price *tool.Pricing `json:"price,omitzero"`
+	// Device is the tool's when the task was submitted, if the tool is the node's own.
+	Device *string `json:"device,omitzero"`
 
 	Freshness tool.Freshness `json:"freshness,omitzero"`
 }

@@ -168,6 +168,7 @@ func (h *host) create(sender protocol.Key, v *visit) (*job, *news, error) {
 		return nil, &news{Refusal: protocol.NotFound.Errorf("the provider has no tool %q for this caller", name)}, nil
 	}
 	j := h.newJob(post{ID: v.id, Terms: *t, Known: h.path.Knows(sender, shared.Tool), Stage: arriving, Expires: expiry(h.store, keptPartial)})
+	j.post.Device = cmp.Or(v.device, new(shared.Device))
 	if limit := j.accounts[0].limit.bytes; t.Input.size() > limit {
 		return nil, &news{Refusal: protocol.TooLarge.Errorf("the provider keeps at most %d MiB of tasks for %s", limit>>20, j.accounts[0].whose)}, nil
 	} else if err := h.room.admit(j.accounts, load{1, t.Input.size()}); err != nil {

@@ -45,6 +45,9 @@ type post struct {
 	Stage   stage  `json:"stage"`
 	Expires int64  `json:"expires"` // seconds of uptime; only while it is arriving or has ended
 
+	// Device is the tool's when the task came: empty for the node's own, and nil if that is not known.
+	Device *string `json:"device,omitzero"`
+
 	Started  bool      `json:"started,omitzero"` // in any run
 	Safe     bool      `json:"safe,omitzero"`
 	Restarts int       `json:"restarts,omitzero"`
@@ -198,6 +201,8 @@ func (h *host) run(j *job, refused time.Duration) (pause error) {
 		err = h.fail(j, protocol.ProblemOf(err))
 	case p.Started:
 		err = h.fail(j, protocol.OutcomeUnknown.Errorf("the provider stopped while the task ran, and cannot run it again: %v", err))
+	case !found && p.Device != nil && *p.Device != "": // sent again, it might reach the device's namesake
+		err = h.fail(j, protocol.Cancelled.Errorf("the device no longer offers %q", j.lane.tool))
 	default:
 		// The sender is free to send it again, having paid for instance. So it must be gone for good.
 		refusal := protocol.ProblemOf(err)
@@ -234,7 +239,7 @@ func (h *host) serve(ctx context.Context, j *job, pricing tool.Pricing) error {
 	order := &call.Order{Envelope: &p.Terms.Envelope, Params: params, Body: body, BodySize: p.Terms.Input.BodySize, ContentType: p.Terms.ContentType}
 	var last *post
 	done, err := h.path.ServeStored(ctx, order, &call.Storage{
-		Sink: j, Timeout: p.Terms.timeout(),
+		Sink: j, Timeout: p.Terms.timeout(), Device: p.Device,
 		Begin: func(tx *store.Tx, safe bool) error {
 			if err := ctx.Err(); err != nil {
 				return err

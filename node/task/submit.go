@@ -78,6 +78,9 @@ func (b *Board) Submit(ctx context.Context, agent *access.Agent, r Request) (*Ta
 	if rec.Price = price; price == nil { // the provider is away
 		rec.Price = b.path.Discovery.LastPrice(provider, r.Tool)
 	}
+	if own, found := b.path.Shelf.Shared(r.Tool, b.self); found && provider == b.self {
+		rec.Device = new(own.Device)
+	}
 	if agent != nil {
 		rec.Agent = agent.Name
 	}

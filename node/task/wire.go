@@ -70,6 +70,8 @@ type visit struct {
 	Cancel   bool
 	From     int64 // how much output it has
 	Restarts int   // of which run
+
+	device *string // as its record's; it never travels
 }
 
 // news is what a provider says of a task. With a Refusal or an Outcome it is the last.

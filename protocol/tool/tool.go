@@ -42,5 +42,9 @@ type Tool struct {
 	Concurrency int           // calls that run at once, while others wait; 0 is no limit
 	Timeout     time.Duration // for one call; 0 is DefaultTimeout
 
+	// Device is the DID of the hub's device that gets the tool's calls, if one does. A task
+	// that waits runs only if this is still what it was when the task came.
+	Device string
+
 	Handler Handler
 }
