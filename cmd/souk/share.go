@@ -194,6 +194,8 @@ func (c *cli) unshare() *cobra.Command {
 			if errors.Is(err, control.ErrNoNode) {
 				// It must not come back with the next start.
 				gone, err = api.Named{Name: args[0]}, config.RemoveTool(c.dir, args[0])
+				// A node that was starting may have looked at the file for the last time just before.
+				control.Do(command.Context(), c.dir, api.Unshare, gone)
 			}
 			if err != nil {
 				return err

@@ -100,9 +100,11 @@ func Start(ctx context.Context, options Options) (_ *Daemon, err error) {
 		return nil, fmt.Errorf("keep the settings: %w", err)
 	}
 	d.noteCarried()
+	loaded, _ := d.Config()
 	if d.control, err = control.Serve(d.dir, d.Session(), d.log); err != nil {
 		return nil, err
 	}
+	d.unshareRemoved(loaded)
 	d.log.Info("the node is up", "key", d.node.Key())
 	return d, nil
 }

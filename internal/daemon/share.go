@@ -21,6 +21,22 @@ func (d *Daemon) shareStored() {
 	}
 }
 
+// unshareRemoved ends the shares that have left the file since it was loaded: until the node
+// answers on its socket, `souk unshare` can only edit that.
+func (d *Daemon) unshareRemoved(loaded config.Config) {
+	stored, err := config.Load(d.dir)
+	if err != nil {
+		return // then no command has edited it either
+	}
+	for name := range loaded.Tools {
+		if _, kept := stored.Find(name); kept {
+			continue
+		} else if err := d.Unshare(name); err != nil && !errors.Is(err, protocol.NotFound) {
+			d.log.Error("a tool that has left the settings is still shared", "tool", name, "error", err)
+		}
+	}
+}
+
 // serve puts a stored tool on the shelf, or takes it off and notes why.
 func (d *Daemon) serve(name string, entry config.Tool) {
 	b, err := d.build(name, entry)
@@ -61,8 +77,11 @@ func (d *Daemon) Share(ctx context.Context, name string, entry config.Tool) erro
 func (d *Daemon) Unshare(name string) error {
 	return d.change(name, nil, func() error {
 		c, _ := d.Config()
+		file, _ := config.Load(d.dir) // which may have been edited since the start; change has just read it
+		_, loaded := c.Find(name)
+		_, written := file.Find(name)
 		err := d.uninstall(name)
-		if _, stored := c.Find(name); stored && errors.Is(err, protocol.NotFound) {
+		if (loaded || written) && errors.Is(err, protocol.NotFound) {
 			return nil // it never got onto the shelf
 		}
 		return err

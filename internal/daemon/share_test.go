@@ -1,0 +1,50 @@
+package daemon
+
+import (
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/souk/souk/internal/config"
+	"github.com/souk/souk/protocol"
+)
+
+func writeTool(t *testing.T, dir, name string) {
+	t.Helper()
+	if err := config.SaveTool(dir, name, &config.Tool{URL: "http://127.0.0.1:1/"}, func() error { return nil }); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAToolThatIsUnsharedWhileTheNodeStartsIsNotServed(t *testing.T) {
+	dir := t.TempDir()
+	writeTool(t, dir, "diary")
+	writeTool(t, dir, "kept")
+	unshare := sync.OnceValue(func() error { return config.RemoveTool(dir, "diary") })
+	d, err := Start(t.Context(), Options{Dir: dir, Adjust: func(s *config.Settings) error {
+		s.Listen, s.AgentAddr = []string{"/ip4/127.0.0.1/tcp/0"}, "127.0.0.1:0"
+		return unshare()
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	if tools := d.node.Shelf().Tools(); len(tools) != 1 || tools[0].Name != "kept" {
+		t.Errorf("the node shares %d tools: %v", len(tools), tools)
+	}
+}
+
+func TestUnshareRemovesAToolThatWasWrittenInSinceTheStart(t *testing.T) {
+	dir := t.TempDir()
+	s := startSharer(t, dir, "")
+	writeTool(t, dir, "diary")
+	if err := s.Unshare("diary"); err != nil {
+		t.Error(err)
+	}
+	if stored, err := config.Load(dir); err != nil || len(stored.Tools) > 0 {
+		t.Errorf("the next start shares %v: %v", stored.Tools, err)
+	}
+	if err := s.Unshare("diary"); !errors.Is(err, protocol.NotFound) {
+		t.Errorf("a second unshare gave %v", err)
+	}
+}
