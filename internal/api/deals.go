@@ -45,6 +45,8 @@ func dealLine(l deal.Line, now time.Time) DealLine {
 		shown.State = "used up"
 	case !now.Before(l.Ends):
 		shown.State = "expired"
+	case l.CutShort:
+		shown.State = "used up"
 	case l.Closed:
 		shown.State = "waived"
 	}

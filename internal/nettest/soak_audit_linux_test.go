@@ -293,7 +293,7 @@ func (e *evidence) checkDeals(b *books) {
 		}
 	}
 	for id, d := range b.deals {
-		if line := d.Lines[0]; line.Remaining != line.Quantity-used[id] || line.State == "waived" {
+		if line := d.Lines[0]; line.Remaining != line.Quantity-used[id] || line.State == "waived" || line.State == "used up" && line.Remaining > 0 {
 			e.fault("%d receipts name %s, which is %+v", used[id], id, line)
 		}
 		if other := e.books[d.With]; !bytes.Equal(other.deals[id].Signed, d.Signed) {

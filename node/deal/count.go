@@ -111,6 +111,7 @@ func Count(tx *store.Tx, key string, used int64) error {
 // this clock. It is on disk when Close returns.
 func (b *Book) Close(keys ...string) error {
 	return b.changeAll(keys, func(l *Line) {
+		l.CutShort = l.CutShort || l.IsLive(time.Now())
 		l.Lapsed = l.Left() > 0 && !time.Now().Before(l.Ends)
 		l.Closed = l.Closed || !l.Lapsed
 	})

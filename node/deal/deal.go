@@ -47,6 +47,8 @@ type Line struct {
 	// of its term, and counts only while the clock is past that, since the clock may be wrong.
 	Closed bool `json:"closed,omitzero"`
 	Lapsed bool `json:"lapsed,omitzero"`
+	// CutShort says that the provider ended the line while it was live by this node's count.
+	CutShort bool `json:"cut_short,omitzero"`
 }
 
 // Left returns how many calls, or single units, have not been used.
