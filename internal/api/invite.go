@@ -103,9 +103,14 @@ var Join = Op[JoinRequest, *Joined]{"join", func(ctx context.Context, s *Session
 // they would be. The node asks consent only for those on its shelf.
 func (s *Session) checkUnserved(token member.Token) error {
 	c, unserved := s.Daemon.Config()
-	shown := c.ForAll(token.Name != "")
+	served := c.ForAll(token.Name != "")
+	// The next start serves what has been written into the file since this one. If that cannot be read, the move says so.
+	file, _ := config.Load(s.Daemon.Dir())
+	shown := slices.Compact(slices.Sorted(slices.Values(slices.Concat(served, file.ForAll(token.Name != "")))))
 	// A server that is down has no tools there, and may have at any moment.
-	offShelf := func(name string) bool { return unserved[name] != nil || c.Tools[name].IsSet() }
+	offShelf := func(name string) bool {
+		return unserved[name] != nil || c.Tools[name].IsSet() || !slices.Contains(served, name)
+	}
 	if token.Network.String() == s.Node.Network().ID() || !slices.ContainsFunc(shown, offShelf) {
 		return nil
 	}

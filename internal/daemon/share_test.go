@@ -2,10 +2,14 @@ package daemon
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"testing"
 
+	"github.com/souk/souk/internal/api"
 	"github.com/souk/souk/internal/config"
+	"github.com/souk/souk/internal/front/control"
+	"github.com/souk/souk/node/network"
 	"github.com/souk/souk/protocol"
 )
 
@@ -46,5 +50,24 @@ func TestUnshareRemovesAToolThatWasWrittenInSinceTheStart(t *testing.T) {
 	}
 	if err := s.Unshare("diary"); !errors.Is(err, protocol.NotFound) {
 		t.Errorf("a second unshare gave %v", err)
+	}
+}
+
+func TestJoiningAsksOfAToolThatWasWrittenInSinceTheStart(t *testing.T) {
+	dir := t.TempDir()
+	club := startSharer(t, t.TempDir(), "")
+	startSharer(t, dir, "")
+	token, err := club.node.Network().Invite(network.Invitation{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	writeTool(t, dir, "diary")
+	request := api.JoinRequest{Token: token.String(), Wait: "0s"}
+	if _, err := control.Do(t.Context(), dir, api.Join, request); !errors.Is(err, protocol.Conflict) || !strings.Contains(err.Error(), "diary") {
+		t.Fatalf("joining with no consent gave %v", err)
+	}
+	request.ShareTools = true
+	if _, err := control.Do(t.Context(), dir, api.Join, request); err != nil {
+		t.Error(err)
 	}
 }
