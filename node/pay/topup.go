@@ -194,7 +194,9 @@ func (w *Wallet) closeTopUp(rail Rail, t *transfer, arrived protocol.Amount) err
 		left, err := Total(tx, t.To)
 		arrived = min(arrived, left)
 		lost, failure := gone(tx, rail, t.ID, 0)
-		if arrived == 0 && left >= t.Amount {
+		if arrived > 0 { // what has gone is with the provider
+			lost = 0
+		} else if left >= t.Amount {
 			lost = left
 		}
 		lost = min(lost, left-arrived)

@@ -1,6 +1,7 @@
 package l402_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/souk/souk/node"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
 )
 
 // startWithEcash returns a node that has 200 sat at a mint.
@@ -68,4 +70,23 @@ func TestPayingFromEcash(t *testing.T) {
 	spent(pay.Outside, 20*sat)
 	spent(pay.Fees, sat)
 	wantTotals(t, n, want)
+}
+
+func TestTheFeeOfATopUpIsNotLost(t *testing.T) {
+	n, mint := startWithEcash(t, interop.MintOptions{})
+	mint.SetMelts(interop.Melt{Fee: 1})
+	check(t, n.Wallet().SetBudget(pay.Node, pay.Limits{Total: new(100 * sat), PerProvider: new(10 * sat)}))
+	n.Wallet().Attach(func(_ context.Context, _ protocol.Key, m *pay.Message) (*pay.Reply, error) {
+		offer := plain("", "").Offer
+		if m.Op == "offer" {
+			offer.Invoice, _ = mint.Invoice(5)
+		}
+		offer.Rail = n.Lightning().Name()
+		return &pay.Reply{Offers: []ahp.Offer{offer}}, nil
+	})
+	provider := protocol.GenerateSigner().Key()
+	for range 2 { // the second fills the limit
+		check(t, n.Wallet().TopUp(t.Context(), provider, pay.Claim{Amount: 5 * sat, Scopes: []pay.Scope{pay.Node}}))
+	}
+	wantTotals(t, n, totals{pay.Outside: -200 * sat, pay.Account("ecash/" + mint.URL): 188 * sat, pay.At(provider): 10 * sat, pay.Fees: 2 * sat})
 }
