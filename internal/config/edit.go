@@ -33,14 +33,22 @@ func SaveTool(dir, name string, t *Tool, commit func() error) error {
 
 // RemoveTool removes a tool while no node runs.
 func RemoveTool(dir, name string) error {
-	f, err := read(dir)
-	if err != nil {
+	if written, err := HasTool(dir, name); err != nil {
 		return err
-	}
-	if _, ok := f.Find(name); !ok {
+	} else if !written {
 		return protocol.NotFound.Errorf("this node shares no tool named %q", name)
 	}
 	return SaveTool(dir, name, nil, func() error { return nil })
+}
+
+// HasTool reports whether the file has a tool, even if Load would refuse its values or another's.
+func HasTool(dir, name string) (bool, error) {
+	f, err := read(dir)
+	if err != nil {
+		return false, err
+	}
+	_, written := f.Find(name)
+	return written, nil
 }
 
 // edit rewrites the file under a lock, since the node and the command line both do.

@@ -77,9 +77,8 @@ func (d *Daemon) Share(ctx context.Context, name string, entry config.Tool) erro
 func (d *Daemon) Unshare(name string) error {
 	return d.change(name, nil, func() error {
 		c, _ := d.Config()
-		file, _ := config.Load(d.dir) // which may have been edited since the start; change has just read it
 		_, loaded := c.Find(name)
-		_, written := file.Find(name)
+		written, _ := config.HasTool(d.dir, name) // the file may have been edited since the start; change has just read it
 		err := d.uninstall(name)
 		if (loaded || written) && errors.Is(err, protocol.NotFound) {
 			return nil // it never got onto the shelf

@@ -71,3 +71,24 @@ func TestJoiningAsksOfAToolThatWasWrittenInSinceTheStart(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func writeBadTool(t *testing.T, dir, name string) {
+	t.Helper()
+	if err := config.SaveTool(dir, name, &config.Tool{}, func() error { return nil }); err != nil {
+		t.Fatal(err)
+	} else if _, err := config.Load(dir); err == nil {
+		t.Fatal("a tool that is made of nothing passes")
+	}
+}
+
+func TestUnshareRemovesAToolThatWasWrittenInWrongly(t *testing.T) {
+	dir := t.TempDir()
+	s := startSharer(t, dir, "")
+	writeBadTool(t, dir, "draft")
+	if err := s.Unshare("draft"); err != nil {
+		t.Error(err)
+	}
+	if _, err := config.Load(dir); err != nil {
+		t.Errorf("the next start fails: %v", err)
+	}
+}
