@@ -102,16 +102,22 @@ var Join = Op[JoinRequest, *Joined]{"join", func(ctx context.Context, s *Session
 // checkUnserved refuses to take tools that are not being served to a network where
 // they would be. The node asks consent only for those on its shelf.
 func (s *Session) checkUnserved(token member.Token) error {
+	if token.Network.String() == s.Node.Network().ID() {
+		return nil
+	}
 	c, unserved := s.Daemon.Config()
 	served := c.ForAll(token.Name != "")
-	// The next start serves what has been written into the file since this one. If that cannot be read, the move says so.
-	file, _ := config.Load(s.Daemon.Dir())
+	// The next start serves what has been written into the file since this one.
+	file, err := config.Load(s.Daemon.Dir())
+	if err != nil {
+		return fmt.Errorf("find the tools that joining would show: %w", err)
+	}
 	shown := slices.Compact(slices.Sorted(slices.Values(slices.Concat(served, file.ForAll(token.Name != "")))))
 	// A server that is down has no tools there, and may have at any moment.
 	offShelf := func(name string) bool {
 		return unserved[name] != nil || c.Tools[name].IsSet() || !slices.Contains(served, name)
 	}
-	if token.Network.String() == s.Node.Network().ID() || !slices.ContainsFunc(shown, offShelf) {
+	if !slices.ContainsFunc(shown, offShelf) {
 		return nil
 	}
 	return protocol.Conflict.Errorf("joining would show these tools to the other network: %s", strings.Join(shown, ", ")).

@@ -92,3 +92,18 @@ func TestUnshareRemovesAToolThatWasWrittenInWrongly(t *testing.T) {
 		t.Errorf("the next start fails: %v", err)
 	}
 }
+
+func TestAMistakeInTheSettingsIsNoConsentToJoin(t *testing.T) {
+	dir := t.TempDir()
+	club, s := startSharer(t, t.TempDir(), ""), startSharer(t, dir, "")
+	token, err := club.node.Network().Invite(network.Invitation{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	writeTool(t, dir, "diary")
+	writeBadTool(t, dir, "draft")
+	_, err = control.Do(t.Context(), dir, api.Join, api.JoinRequest{Token: token.String(), Wait: "0s"})
+	if err == nil || !strings.Contains(err.Error(), "draft") || s.node.Network().ID() == club.node.Network().ID() {
+		t.Errorf("joining with no consent gave %v", err)
+	}
+}
