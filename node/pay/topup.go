@@ -49,9 +49,8 @@ func (w *Wallet) TopUp(ctx context.Context, provider protocol.Key, call Claim) e
 		if err != nil {
 			return err
 		}
-		book.Balance += Balance(denied)
 		t := &transfer{Provider: provider, Scopes: call.Scopes, Payment: Payment{ID: rand.Text(), Why: TopUp}}
-		if t.Amount, t.Most, err = w.size(call, book, short, funds); err != nil {
+		if t.Amount, t.Most, err = w.size(call, book, denied, short, funds); err != nil {
 			return err
 		}
 		reply, err = w.send(ctx, provider, &Message{Op: opOffer, Offer: ahp.Offer{Rail: rail.Name()}, Amount: t.Amount})
@@ -128,8 +127,8 @@ func (w *Wallet) railFor(ctx context.Context, offers []ahp.Offer, amount protoco
 
 // size returns how much to top up by, and the most that this may cost. Beyond what is
 // short it takes no more than half of what the budgets or the funds have left.
-func (w *Wallet) size(call Claim, book Book, short, funds protocol.Amount) (amount, most protocol.Amount, _ error) {
-	ahead := protocol.Amount(book.Balance)
+func (w *Wallet) size(call Claim, book Book, denied, short, funds protocol.Amount) (amount, most protocol.Amount, _ error) {
+	ahead := protocol.Amount(book.Balance) + denied
 	room, perProvider := bound{left: protocol.MaxAmount}, bound{}
 	for _, scope := range call.Scopes {
 		budget, err := w.Budget(scope)
@@ -152,6 +151,9 @@ func (w *Wallet) size(call Claim, book Book, short, funds protocol.Amount) (amou
 	const what = "topping up for the call"
 	if short > room.left {
 		return 0, 0, room.refusal(what, short, w.wait(w.store, paidOut, Claim{short, call.Scopes}))
+	} else if short > perProvider.left && denied > 0 {
+		refusal := protocol.ProblemOf(perProvider.refusal(what, short, 0))
+		return 0, 0, refusal.WithHint("this provider has lately denied getting %v sat, which count against that; if it is still trusted, %s", denied, refusal.Hint)
 	} else if short > perProvider.left {
 		return 0, 0, perProvider.refusal(what, short, 0)
 	}

@@ -43,7 +43,8 @@ func TestTopUpsThatAProviderDeniesCountAgainstItsLimit(t *testing.T) {
 	for range 5 {
 		err = p.TopUp(t.Context(), peer, pay.Claim{Amount: 5 * sat, Scopes: []pay.Scope{pay.Node}})
 	}
-	if totals, _ := p.Totals(); totals[pay.Lost] != 10*sat || protocol.ProblemOf(err).Limit != "per-provider" {
+	if totals, _ := p.Totals(); totals[pay.Lost] != 10*sat || protocol.ProblemOf(err).Limit != "per-provider" ||
+		!strings.Contains(protocol.ProblemOf(err).Hint, "denied getting 10 sat") {
 		t.Errorf("%v sat are lost, and the last try gave %v", totals[pay.Lost], err)
 	}
 }
