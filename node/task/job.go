@@ -166,6 +166,9 @@ func (h *host) run(j *job, refused time.Duration) (pause error) {
 	} else if err = h.serve(ctx, j, shared.Pricing); err == nil {
 		return nil
 	}
+	if _, still := h.path.Shelf.Shared(j.lane.tool, j.lane.peer); !still { // it may have gone since the first look
+		found = false
+	}
 	started := j.snapshot().Stage == running && !call.NeverStarted(err)
 	if !started && j.snapshot().Stage == running { // its backend turned out to be down
 		if err := h.store.UpdateLazily(func(tx *store.Tx) error { return tx.Save(jobPrefix+j.key, &p) }); err != nil {
