@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/souk/souk/discovery"
 	"github.com/souk/souk/node/access"
@@ -105,6 +106,9 @@ func (n *Node) Close() error {
 // Err returns the failure of the disk that has stopped the node from making and
 // taking calls, if there has been one.
 func (n *Node) Err() error { return n.store.Err() }
+
+// Uptime returns how long the node has run in all its starts. No change of the clock moves it.
+func (n *Node) Uptime() time.Duration { return n.store.Uptime() }
 
 // Key returns the node's identity.
 func (n *Node) Key() protocol.Key { return n.store.Signer().Key() }

@@ -53,7 +53,7 @@ type server struct {
 func New(config Config) http.Handler {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	s := &server{
-		Config: config, feed: config.Node.Feed(config.Policy), issuer: newIssuer(config.Node.Secret("http token")),
+		Config: config, feed: config.Node.Feed(config.Policy), issuer: newIssuer(config.Node.Secret("http token"), config.Node.Uptime),
 		requests: serve.NewGate(requestLimits), lookups: serve.NewGate(lookupLimits), turn: make(chan struct{}, 1),
 		demands: serve.NewGate(demandLimits), proofs: serve.NewGate(proofLimits),
 	}

@@ -60,15 +60,18 @@ func TestATokenEndsWithItsKey(t *testing.T) {
 	}
 }
 
+// neverUp is the uptime of a node that is off, so that only the clock ends a token.
+func neverUp() time.Duration { return 0 }
+
 func TestChallengesAndTokensExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		i, key := newIssuer([32]byte{1}), protocol.GenerateSigner().Key()
+		i, key := newIssuer([32]byte{1}, neverUp), protocol.GenerateSigner().Key()
 		time.Sleep(challengeLife - time.Second)
 		used, unused, token := i.challenge(), i.challenge(), i.token(key).Bearer
 		check(t, i.spend(used))
 		time.Sleep(challengeLife)
 		check(t, i.spend(i.challenge()))
-		restarted := newIssuer([32]byte{1})
+		restarted := newIssuer([32]byte{1}, neverUp)
 		if i.spend(used) == nil || restarted.spend(used) == nil || must(restarted.holder(token)) != key {
 			t.Error("a challenge was good twice, or a token was lost in a restart")
 		}
@@ -82,9 +85,24 @@ func TestChallengesAndTokensExpire(t *testing.T) {
 	})
 }
 
+func TestAClockSetBackRevivesNoToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // whose clock stays where it is
+		uptime := 3 * time.Hour
+		i, key := newIssuer([32]byte{1}, func() time.Duration { return uptime }), protocol.GenerateSigner().Key()
+		token := i.token(key).Bearer
+		if uptime += tokenLife - time.Second; must(i.holder(token)) != key {
+			t.Error("it is another's")
+		}
+		uptime += time.Second
+		if _, err := i.holder(token); !errors.Is(err, protocol.Unauthorized) {
+			t.Errorf("after its hour it gets %v", err)
+		}
+	})
+}
+
 func FuzzToken(f *testing.F) {
-	i := newIssuer([32]byte{1})
-	f.Add(newIssuer([32]byte{2}).token(protocol.Key{1}).Bearer)
+	i := newIssuer([32]byte{1}, neverUp)
+	f.Add(newIssuer([32]byte{2}, neverUp).token(protocol.Key{1}).Bearer)
 	f.Add(tokenPrefix + i.challenge())
 	f.Fuzz(func(t *testing.T, text string) {
 		if _, err := i.holder(text); err == nil {

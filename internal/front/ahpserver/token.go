@@ -27,13 +27,14 @@ type issuer struct {
 	tokenKey     [32]byte
 	challengeKey [32]byte // new at each start, when spent is lost
 	started      time.Time
+	uptime       func() time.Duration
 
 	mu    sync.Mutex
 	spent map[int64]map[string]bool // by the challengeLife, since started, in which they were set
 }
 
-func newIssuer(tokenKey [32]byte) *issuer {
-	i := &issuer{tokenKey: tokenKey, started: time.Now(), spent: map[int64]map[string]bool{}}
+func newIssuer(tokenKey [32]byte, uptime func() time.Duration) *issuer {
+	i := &issuer{tokenKey: tokenKey, started: time.Now(), uptime: uptime, spent: map[int64]map[string]bool{}}
 	rand.Read(i.challengeKey[:])
 	return i
 }
@@ -91,22 +92,26 @@ func (i *issuer) spend(challenge string) error {
 	return nil
 }
 
+// token ends by the clock, which runs while the node is off, and by the uptime, which nobody sets back.
 func (i *issuer) token(holder protocol.Key) ahp.Token {
 	expires := time.Now().Add(tokenLife).Unix()
-	return ahp.Token{Bearer: tokenPrefix + seal(i.tokenKey, expires, holder[:]), Expires: expires}
+	claims := binary.BigEndian.AppendUint64(holder[:], uint64(i.uptime()+tokenLife))
+	return ahp.Token{Bearer: tokenPrefix + seal(i.tokenKey, expires, claims), Expires: expires}
 }
 
 // holder returns whose token this is. One from when the clock was far ahead does not last the longer for it.
 func (i *issuer) holder(token string) (protocol.Key, error) {
 	sealed, prefixed := strings.CutPrefix(token, tokenPrefix)
-	expires, key, ours := unseal(i.tokenKey, sealed)
-	if !prefixed || !ours || len(key) != len(protocol.Key{}) {
+	expires, claims, ours := unseal(i.tokenKey, sealed)
+	const size = len(protocol.Key{})
+	if !prefixed || !ours || len(claims) != size+8 {
 		return protocol.Key{}, protocol.Unauthorized.Errorf("the token is not one of this server's").WithHint(tokenHint)
 	}
-	if left := time.Until(time.Unix(expires, 0)); left <= 0 || left > 2*tokenLife {
+	left, until := time.Until(time.Unix(expires, 0)), time.Duration(binary.BigEndian.Uint64(claims[size:]))
+	if left <= 0 || left > 2*tokenLife || i.uptime() >= until {
 		return protocol.Key{}, protocol.Unauthorized.Errorf("the token has expired").WithHint(tokenHint)
 	}
-	return protocol.Key(key), nil
+	return protocol.Key(claims[:size]), nil
 }
 
 const tokenHint = "`souk token URL` gets one, for the header Authorization: Bearer TOKEN"
