@@ -10,8 +10,6 @@ import (
 	"github.com/souk/souk/protocol"
 )
 
-// How many payments may come back whole. Each leaves records, and cost its maker nothing.
-
 // A Bearer is who came with a proof.
 type Bearer struct {
 	Key     protocol.Key `json:"key,omitzero"`
@@ -19,7 +17,8 @@ type Bearer struct {
 	Address netip.Addr   `json:"address,omitzero"` // tells apart those who gave no key
 }
 
-// refunds are the allowances of one class of bearers: each one's, and that of all together.
+// refunds are how many payments may come back whole to one class of bearers: to each, and to all
+// together. Such a payment leaves records, and cost its maker nothing.
 type refunds struct {
 	whom     string
 	each     int // a day
