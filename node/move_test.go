@@ -107,23 +107,43 @@ func TestPartsThatAMoveHasClosedChangeNothing(t *testing.T) {
 	}
 }
 
+// listed counts the tools that the gateway shows to a node.
+func (b *bazaar) listed(viewer *node.Node) (count int) {
+	for _, r := range b.gateway.Gateway().Directory(viewer.Key()) {
+		count += len(r.Tools)
+	}
+	return count
+}
+
+func TestAGatewayShowsTheToolsOfAForkOnlyOnceItHasFollowed(t *testing.T) {
+	b := openBazaar(t, true, node.Config{})
+	check(t, b.provider.Leave(t.Context()))
+	join(t, b.gateway, invite(t, b.provider, network.Invitation{}))
+	join(t, b.consumer, invite(t, b.provider, network.Invitation{}))
+	shareWithMembers(t, b.provider, "ours")
+	awaitThat(t, "a member sees the tool", func() bool { return b.listed(b.consumer) == 1 })
+
+	check(t, b.provider.Fork(t.Context(), b.consumer.Key()))
+	share(t, b.provider, tool.Tool{Name: "public"}, echo)
+	awaitThat(t, "the provider has registered again", func() bool { return len(b.gateway.Gateway().Directory(protocol.Key{})) > 0 })
+	if count := b.listed(b.consumer); count != 1 {
+		t.Errorf("the one who was left out sees %d tools", count)
+	}
+	awaitThat(t, "the gateway follows", func() bool { return b.gateway.Follow(t.Context(), b.provider.Key()) == nil })
+	awaitThat(t, "a member of the fork sees both tools", func() bool { return b.listed(b.provider) == 2 })
+}
+
 func TestAGatewayThatMovesShowsItsNewNetworkNothingOfTheOld(t *testing.T) {
 	b := openBazaar(t, true, node.Config{})
 	check(t, errors.Join(b.provider.Leave(t.Context()), b.consumer.Leave(t.Context())))
 	join(t, b.gateway, invite(t, b.provider, network.Invitation{}))
 	shareWithMembers(t, b.provider, "ours")
 	share(t, b.provider, tool.Tool{Name: "public"}, echo)
-	listed := func(viewer *node.Node) (count int) {
-		for _, r := range b.gateway.Gateway().Directory(viewer.Key()) {
-			count += len(r.Tools)
-		}
-		return count
-	}
-	awaitThat(t, "a member sees both tools", func() bool { return listed(b.provider) == 2 })
+	awaitThat(t, "a member sees both tools", func() bool { return b.listed(b.provider) == 2 })
 
 	check(t, b.gateway.Join(t.Context(), invite(t, b.consumer, network.Invitation{}).String(), node.JoinOptions{Leave: true}))
-	awaitThat(t, "the provider has registered again", func() bool { return listed(b.consumer) > 0 })
-	if count := listed(b.consumer); count != 1 {
+	awaitThat(t, "the provider has registered again", func() bool { return b.listed(b.consumer) > 0 })
+	if count := b.listed(b.consumer); count != 1 {
 		t.Errorf("a member of another network sees %d tools", count)
 	}
 	failing(t, b.consumer, node.Request{Tool: "ours", Provider: b.provider.Key(), Via: b.via}, protocol.NotFound, "does not offer")

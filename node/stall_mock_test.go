@@ -278,7 +278,7 @@ func TestARegistrationFollowsTheShelfTheKeyAndTheLink(t *testing.T) {
 	share(t, provider, tool.Tool{Name: "secret", To: both[:1]}, echo)
 	share(t, provider, tool.Tool{Name: "both", To: both}, echo)
 	awaitStall(t, provider, "both")
-	if all := *g.registered.Load(); len(all) != 1 || len(all[0].Audience.Keys) != 2 || all[0].Audience.Members {
+	if all := *g.registered.Load(); len(all) != 1 || len(all[0].Audience.Keys) != 2 || all[0].Audience.MembersOf != "" {
 		t.Fatalf("it registered %s", all[0].Bytes())
 	}
 	backend.down.Store(false)

@@ -192,7 +192,7 @@ func objects() (all []object) {
 	add("envelope for a gateway", "envelope", text(must(ahp.SignEnvelope(consumer, relayed))))
 	registration := text(must(ahp.SignRegistration(provider, ahp.RegistrationBody{
 		Principal: provider.Key(), Keys: keys, Gateway: stranger.Key(), Challenge: salt, Fee: 2 * ahp.Percent, Time: now,
-		Tools: []ahp.Listing{{Capability: ahp.Capability{Name: "upper"}}}, Audience: &ahp.Audience{Members: true},
+		Tools: []ahp.Listing{{Capability: ahp.Capability{Name: "upper"}}}, Audience: &ahp.Audience{MembersOf: "000102030405060708090a0b0c0d0e0f"},
 	})))
 	trailer := text(must(ahp.SignTrailer(provider, ahp.TrailerBody{
 		ID: envelope.CallID(), Gateway: stranger.Key(), Consumer: consumer.Key(), Provider: provider.Key(), Tool: path, Amount: "0", Unit: "sat",

@@ -21,8 +21,10 @@ func (s *Shelf) Stock(gateway protocol.Key) (all []Stock) {
 			continue
 		}
 		var audience *ahp.Audience
-		if !it.Public {
-			audience = &ahp.Audience{Members: len(it.To) == 0, Keys: slices.SortedFunc(slices.Values(it.To), protocol.Key.Compare)}
+		if len(it.To) > 0 {
+			audience = &ahp.Audience{Keys: slices.SortedFunc(slices.Values(it.To), protocol.Key.Compare)}
+		} else if !it.Public {
+			audience = &ahp.Audience{MembersOf: s.network.ID()}
 		}
 		i := slices.IndexFunc(all, func(s Stock) bool { return reflect.DeepEqual(s.Audience, audience) })
 		if i < 0 {

@@ -10,7 +10,6 @@ import (
 	"github.com/souk/souk/node/gateway/link"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
-	"github.com/souk/souk/protocol/member"
 	"github.com/souk/souk/protocol/tool"
 )
 
@@ -128,11 +127,9 @@ func (g *Gateway) listings(asker, provider protocol.Key, path string) (found []l
 	return found
 }
 
-// shows reports whether the asker is in a registration's audience. The gateway's members are the
-// provider's only if that is on its network: a provider is not told when its gateway leaves.
 func (g *Gateway) shows(r *ahp.Registration, asker protocol.Key) bool {
 	net := g.config.Network
-	return r.Audience == nil || r.Audience.Admits(asker, net.IsMember(asker) && net.Role(r.Principal) != member.None)
+	return r.Audience == nil || r.Audience.Admits(asker, net.ID(), net.IsMember(asker))
 }
 
 // errNotListed is the same whether a tool is not there or is not for the asker.

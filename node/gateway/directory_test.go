@@ -70,7 +70,7 @@ func TestOnlyItsAudienceLearnsOfATool(t *testing.T) {
 	p := w.dial(link.RoleRegister, protocol.GenerateSigner())
 	unknown := outsider.call(outsider.terms(p.key)).next().Err()
 	check(t, p.register(fixed, func(b *ahp.RegistrationBody) {
-		b.Audience = &ahp.Audience{Members: true, Keys: []protocol.Key{friend.key}}
+		b.Audience = &ahp.Audience{MembersOf: w.config.Network.ID(), Keys: []protocol.Key{friend.key}}
 	}))
 	for _, q := range []link.Control{{}, {Provider: p.key}, {Tool: ahp.ToolPath("WORK")}} {
 		want(t, "shown to the friend", len(friend.finds(q)), 1)

@@ -98,7 +98,7 @@ func (c *call) book(settlement jsontext.Value, amount, fee protocol.Amount) erro
 	audience := c.tool.registration.Audience
 	r := &record{
 		Settlement: settlement, Paid: amount > 0, Once: c.terms.Once,
-		Private: c.tool.Private || audience != nil && !audience.Members,
+		Private: c.tool.Private || audience != nil && audience.MembersOf == "",
 	}
 	update, queue := c.config.Store.UpdateLazily, free.of(c.consumer)
 	if r.Paid || c.ticket != nil {

@@ -53,13 +53,14 @@ type Listing struct {
 
 // An Audience is who may see and call the tools of a registration.
 type Audience struct {
-	Members bool           `json:"members,omitzero"` // of the gateway's network
-	Keys    []protocol.Key `json:"keys,omitempty"`
+	MembersOf string         `json:"members_of,omitempty"` // the id of the provider's network
+	Keys      []protocol.Key `json:"keys,omitempty"`
 }
 
-// Admits reports whether a key, which may be a member's, is in the audience.
-func (a *Audience) Admits(key protocol.Key, isMember bool) bool {
-	return a == nil || a.Members && isMember || !key.IsZero() && slices.Contains(a.Keys, key)
+// Admits reports whether a key, which may be a member of the gateway's network, is in the audience.
+// That network may not be the provider's: either can leave or fork without the other.
+func (a *Audience) Admits(key protocol.Key, network string, isMember bool) bool {
+	return a == nil || isMember && a.MembersOf == network || !key.IsZero() && slices.Contains(a.Keys, key)
 }
 
 // A Registration is a RegistrationBody that its principal signed.
