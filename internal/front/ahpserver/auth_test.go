@@ -97,6 +97,10 @@ func TestAClockSetBackRevivesNoToken(t *testing.T) {
 		if _, err := i.holder(token); !errors.Is(err, protocol.Unauthorized) {
 			t.Errorf("after its hour it gets %v", err)
 		}
+		uptime = time.Hour
+		if _, err := i.holder(token); !errors.Is(err, protocol.Unauthorized) {
+			t.Errorf("after a restore from long before, it gets %v", err)
+		}
 	})
 }
 

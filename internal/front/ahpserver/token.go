@@ -92,14 +92,15 @@ func (i *issuer) spend(challenge string) error {
 	return nil
 }
 
-// token ends by the clock, which runs while the node is off, and by the uptime, which nobody sets back.
+// token ends by the clock, which runs while the node is off, and by the uptime, which no change of the clock moves.
 func (i *issuer) token(holder protocol.Key) ahp.Token {
 	expires := time.Now().Add(tokenLife).Unix()
 	claims := binary.BigEndian.AppendUint64(holder[:], uint64(i.uptime()+tokenLife))
 	return ahp.Token{Bearer: tokenPrefix + seal(i.tokenKey, expires, claims), Expires: expires}
 }
 
-// holder returns whose token this is. One from when the clock was far ahead does not last the longer for it.
+// holder returns whose token this is. One from when the clock was far ahead, or the uptime
+// before a restore, does not last the longer for it.
 func (i *issuer) holder(token string) (protocol.Key, error) {
 	sealed, prefixed := strings.CutPrefix(token, tokenPrefix)
 	expires, claims, ours := unseal(i.tokenKey, sealed)
@@ -107,8 +108,8 @@ func (i *issuer) holder(token string) (protocol.Key, error) {
 	if !prefixed || !ours || len(claims) != size+8 {
 		return protocol.Key{}, protocol.Unauthorized.Errorf("the token is not one of this server's").WithHint(tokenHint)
 	}
-	left, until := time.Until(time.Unix(expires, 0)), time.Duration(binary.BigEndian.Uint64(claims[size:]))
-	if left <= 0 || left > 2*tokenLife || i.uptime() >= until {
+	byClock, byUptime := time.Until(time.Unix(expires, 0)), time.Duration(binary.BigEndian.Uint64(claims[size:]))-i.uptime()
+	if min(byClock, byUptime) <= 0 || max(byClock, byUptime) > 2*tokenLife {
 		return protocol.Key{}, protocol.Unauthorized.Errorf("the token has expired").WithHint(tokenHint)
 	}
 	return protocol.Key(claims[:size]), nil
