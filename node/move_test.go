@@ -133,6 +133,33 @@ func TestAGatewayShowsTheToolsOfAForkOnlyOnceItHasFollowed(t *testing.T) {
 	awaitThat(t, "a member of the fork sees both tools", func() bool { return b.listed(b.provider) == 2 })
 }
 
+func TestARatingOfAMembersToolAtAGatewayStaysInItsNetwork(t *testing.T) {
+	b := openBazaar(t, true, node.Config{})
+	check(t, b.provider.Leave(t.Context()))
+	join(t, b.gateway, invite(t, b.provider, network.Invitation{}))
+	join(t, b.consumer, invite(t, b.provider, network.Invitation{}))
+	shareWithMembers(t, b.provider, "ours")
+	isPublished := func() bool {
+		var got *node.Result
+		awaitThat(t, "the call goes through", func() bool {
+			got, _ = b.consumer.Call(t.Context(), node.Request{Tool: "ours", Provider: b.provider.Key(), Via: b.via})
+			return got != nil
+		})
+		rated, err := b.consumer.Rate(t.Context(), got.Receipt.ID, 5)
+		check(t, err)
+		return rated.Published
+	}
+	if !isPublished() {
+		t.Error("a member's rating stays on its node")
+	}
+
+	check(t, b.provider.Fork(t.Context()))
+	awaitThat(t, "the gateway follows", func() bool { return b.gateway.Follow(t.Context(), b.provider.Key()) == nil })
+	if isPublished() {
+		t.Error("a member that has not followed tells the old network of the fork's tool")
+	}
+}
+
 func TestAGatewayThatMovesShowsItsNewNetworkNothingOfTheOld(t *testing.T) {
 	b := openBazaar(t, true, node.Config{})
 	check(t, errors.Join(b.provider.Leave(t.Context()), b.consumer.Leave(t.Context())))

@@ -128,7 +128,7 @@ func (w *passage) choose(ctx context.Context) (to target, err error) {
 		return target{}, err
 	}
 	if !bound {
-		to = targetOf(listingOf(offer))
+		to = targetOf(w.path.listingOf(offer))
 		to.Gateway = &route{w.gate.Place, e.route.Rail, e.route.Alias}
 		to.Private = to.Private || e.route.isUnlinked()
 	}
@@ -137,10 +137,10 @@ func (w *passage) choose(ctx context.Context) (to target, err error) {
 	return to, nil
 }
 
-func listingOf(o via.Offer) discovery.Listing {
+func (p *Path) listingOf(o via.Offer) discovery.Listing {
 	r := o.Registration
 	l := discovery.Listing{Provider: r.Principal, ProviderName: r.Name, EncryptKey: r.Keys.Encrypt, Capability: o.Capability}
-	l.Private = l.Private || r.Audience != nil
+	l.Private = l.Private || r.Audience != nil && r.Audience.MembersOf != p.Network.ID()
 	return l
 }
 
@@ -167,7 +167,7 @@ func (w *passage) offerOf(ctx context.Context, provider protocol.Key) (via.Offer
 	offers, err := w.offers(ctx, via.Query{Provider: provider})
 	if err != nil {
 		return via.Offer{}, err
-	} else if len(offers) == 0 || !p.Allows(e.agent, listingOf(offers[0])) {
+	} else if len(offers) == 0 || !p.Allows(e.agent, p.listingOf(offers[0])) {
 		return via.Offer{}, protocol.NotFound.Errorf("%s does not offer %q through the gateway %s", provider.Short(), e.Tool, w.gate.Peer.Short())
 	}
 	return offers[0], nil
@@ -187,14 +187,14 @@ func (w *passage) offerByName(ctx context.Context) (via.Offer, error) {
 	}
 	open := func(o via.Offer) bool {
 		key := o.Registration.Principal
-		return key != p.self && !slices.Contains(e.passed, key) && p.Allows(e.agent, listingOf(o))
+		return key != p.self && !slices.Contains(e.passed, key) && p.Allows(e.agent, p.listingOf(o))
 	}
 	var all, known []discovery.Listing
 	for _, o := range offers {
 		if !open(o) {
 			continue
 		}
-		l := listingOf(o)
+		l := p.listingOf(o)
 		if all = append(all, l); p.mayTakeName(l.Provider, before) || e.Anyone && p.knows(l.Provider) {
 			if l.Provider == before.Usual && !p.Reputation.Verdict(l.Provider).InDisrepute {
 				return o, nil
@@ -233,7 +233,7 @@ func (p *Path) Listed(ctx context.Context, agent *access.Agent, gateway string) 
 	}
 	offers, _, err := gate.Offers(ctx, via.Query{})
 	for _, o := range offers {
-		if l := listingOf(o); p.Allows(agent, l) {
+		if l := p.listingOf(o); p.Allows(agent, l) {
 			l.Standing = p.Reputation.Score(l.Provider)
 			listings = append(listings, l)
 		}
