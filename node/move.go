@@ -28,6 +28,8 @@ type JoinOptions struct {
 	ShareTools bool
 	// Leave agrees to leave a private network that has other members.
 	Leave bool
+	// Check, if set, can refuse the move. It is called when the consents are checked: first, and after any wait.
+	Check func() error
 	// Waiting is called once if the inviter cannot be reached. Join then goes on trying
 	// until ctx ends, and the inviter may instead Dial one of addrs. With no Waiting,
 	// Join fails.
@@ -73,6 +75,11 @@ func (n *Node) Join(ctx context.Context, text string, options JoinOptions) error
 func (n *Node) checkConsents(s *stay, token member.Token, options JoinOptions) error {
 	if token.Network.String() == s.network.ID() {
 		return nil
+	}
+	if options.Check != nil {
+		if err := options.Check(); err != nil {
+			return err
+		}
 	}
 	if !options.Leave && s.network.HasOtherMembers() {
 		return protocol.Conflict.Errorf("joining would take this node out of its private network, which has other members").

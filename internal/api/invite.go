@@ -43,6 +43,10 @@ var Invite = Op[InviteRequest, *Invitation]{"invite", func(_ context.Context, s 
 	if err != nil {
 		return nil, err
 	}
+	tools, err := s.toolsForAll()
+	if err != nil {
+		return nil, err
+	}
 	net, place := s.Node.Network(), s.place()
 	token, err := net.Invite(network.Invitation{Role: r.Role, Uses: r.Uses, Expires: life})
 	if err != nil {
@@ -51,10 +55,9 @@ var Invite = Op[InviteRequest, *Invitation]{"invite", func(_ context.Context, s 
 	if !place.Open {
 		r.Role = cmp.Or(r.Role, member.Member)
 	}
-	c, _ := s.Daemon.Config()
 	return &Invitation{
 		Token: token.String(), Network: place.Network, Open: place.Open, Role: r.Role, Uses: r.Uses,
-		Expires: time.Now().Add(life).Truncate(time.Second), Tools: c.ForAll(r.Role < member.Member),
+		Expires: time.Now().Add(life).Truncate(time.Second), Tools: tools(r.Role < member.Member),
 		LoopbackOnly: net.Health().LoopbackOnly,
 	}, nil
 }}
@@ -84,13 +87,10 @@ type Joined struct {
 // writes one Waiting to the session's output, as JSON in a single write.
 var Join = Op[JoinRequest, *Joined]{"join", func(ctx context.Context, s *Session, r JoinRequest) (*Joined, error) {
 	token, err := member.ParseToken(r.Token)
-	if err == nil && !r.ShareTools {
-		err = s.checkUnserved(token)
-	}
 	if err != nil {
 		return nil, err
 	}
-	moved, err := s.move(func() error { return s.join(ctx, r) })
+	moved, err := s.move(func() error { return s.join(ctx, token, r) })
 	if err != nil {
 		return nil, err
 	}
@@ -102,17 +102,12 @@ var Join = Op[JoinRequest, *Joined]{"join", func(ctx context.Context, s *Session
 // checkUnserved refuses to take tools that are not being served to a network where
 // they would be. The node asks consent only for those on its shelf.
 func (s *Session) checkUnserved(token member.Token) error {
-	if token.Network.String() == s.Node.Network().ID() {
-		return nil
+	tools, err := s.toolsForAll()
+	if err != nil {
+		return err
 	}
 	c, unserved := s.Daemon.Config()
-	served := c.ForAll(token.Name != "")
-	// The next start serves what has been written into the file since this one.
-	file, err := config.Load(s.Daemon.Dir())
-	if err != nil {
-		return fmt.Errorf("find the tools that joining would show: %w", err)
-	}
-	shown := slices.Compact(slices.Sorted(slices.Values(slices.Concat(served, file.ForAll(token.Name != "")))))
+	shown, served := tools(token.Name != ""), c.ForAll(token.Name != "")
 	// A server that is down has no tools there, and may have at any moment.
 	offShelf := func(name string) bool {
 		return unserved[name] != nil || c.Tools[name].IsSet() || !slices.Contains(served, name)
@@ -124,7 +119,7 @@ func (s *Session) checkUnserved(token member.Token) error {
 		WithHint("add --share-tools to agree, or unshare them first")
 }
 
-func (s *Session) join(ctx context.Context, r JoinRequest) error {
+func (s *Session) join(ctx context.Context, token member.Token, r JoinRequest) error {
 	wait, err := config.ParseDuration(r.Wait)
 	if err != nil {
 		return err
@@ -132,6 +127,9 @@ func (s *Session) join(ctx context.Context, r JoinRequest) error {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	options := node.JoinOptions{ShareTools: r.ShareTools, Leave: r.Leave}
+	if !r.ShareTools {
+		options.Check = func() error { return s.checkUnserved(token) }
+	}
 	if wait > 0 {
 		options.Waiting = func(why error, addrs []string) {
 			timer := time.AfterFunc(wait, func() { giveUp(fmt.Errorf("gave up after %s: %w", r.Wait, why)) })

@@ -3,8 +3,10 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
+	"github.com/souk/souk/internal/config"
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/member"
 )
@@ -62,26 +64,53 @@ type Moved struct {
 	Place
 	From       Place    `json:"from"`
 	LeftBehind int      `json:"left_behind"` // members of that network who are not of this one
+	Readmitted []Who    `json:"readmitted"`  // kicked from that network, and named in this one
 	Shown      []string `json:"shown"`       // its tools that the whole network sees
 	Unserved   []string `json:"unserved"`    // its tools that have no audience there
+}
+
+// toolsForAll returns config.Config.ForAll for the tools that the node has loaded, together with
+// any that were written into its file since: the next start serves those.
+func (s *Session) toolsForAll() (func(onlyPublic bool) []string, error) {
+	loaded, _ := s.Daemon.Config()
+	written, err := config.Load(s.Daemon.Dir())
+	if err != nil {
+		return nil, fmt.Errorf("find the tools that others would see: %w", err)
+	}
+	return func(onlyPublic bool) []string {
+		return slices.Compact(slices.Sorted(slices.Values(slices.Concat(loaded.ForAll(onlyPublic), written.ForAll(onlyPublic)))))
+	}, nil
 }
 
 // move runs something that takes the node to another network, and has the daemon
 // keep up. That may have happened even though it failed.
 func (s *Session) move(move func() error) (*Moved, error) {
+	if _, err := s.toolsForAll(); err != nil { // a mistake in the file stops the move before it begins
+		return nil, err
+	}
 	from, before := s.place(), s.Node.Network().Members()
 	if err := cmp.Or(move(), s.Daemon.Moved()); err != nil {
 		return nil, err
 	}
-	moved := &Moved{Place: s.place(), From: from}
+	tools, err := s.toolsForAll() // a join may have waited
+	if err != nil {
+		return nil, fmt.Errorf("the node has moved, but cannot %w", err)
+	}
+	moved, net := &Moved{Place: s.place(), From: from, Shown: tools(s.Node.Network().IsOpen())}, s.Node.Network()
+	named := map[protocol.Key]bool{}
+	for _, m := range net.Members() {
+		named[m.Key] = !m.Revoked
+	}
 	for _, m := range before {
-		if !m.Kicked && m.Key != s.Node.Key() && s.Node.Network().Role(m.Key) == member.None {
+		switch {
+		case m.Key == s.Node.Key() || moved.Network == from.Network:
+		case m.Kicked && named[m.Key]:
+			moved.Readmitted = append(moved.Readmitted, s.who(m.Key))
+		case !m.Kicked && net.Role(m.Key) == member.None:
 			moved.LeftBehind++
 		}
 	}
-	c, _ := s.Daemon.Config()
-	moved.Shown = c.ForAll(moved.Open)
-	moved.Unserved = slices.DeleteFunc(c.ForAll(false), func(name string) bool { return slices.Contains(moved.Shown, name) })
+	moved.Unserved = slices.DeleteFunc(tools(false), func(name string) bool { return slices.Contains(moved.Shown, name) })
 	return moved, nil
 }
 

@@ -78,7 +78,7 @@ func (d *Daemon) Unshare(name string) error {
 	return d.change(name, nil, func() error {
 		c, _ := d.Config()
 		_, loaded := c.Find(name)
-		written, _ := config.HasTool(d.dir, name) // the file may have been edited since the start; change has just read it
+		written, _ := config.HasTool(d.dir, name) // the file may have been edited since the start; change reports a mistake in it
 		err := d.uninstall(name)
 		if (loaded || written) && errors.Is(err, protocol.NotFound) {
 			return nil // it never got onto the shelf
@@ -150,12 +150,15 @@ func (d *Daemon) closeSet(name string) (found bool) {
 func (d *Daemon) change(name string, entry *config.Tool, apply func() error) error {
 	d.sharing.Lock()
 	defer d.sharing.Unlock()
-	applied := false
+	tried, applied := false, false
 	err := config.SaveTool(d.dir, name, entry, func() error {
 		err := apply()
-		applied = err == nil
+		tried, applied = true, err == nil
 		return err
 	})
+	if !tried && entry == nil { // a file that cannot be edited must not keep a tool shared
+		applied = apply() == nil
+	}
 	if !applied {
 		return err
 	}

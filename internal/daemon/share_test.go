@@ -2,6 +2,9 @@ package daemon
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -67,8 +70,40 @@ func TestJoiningAsksOfAToolThatWasWrittenInSinceTheStart(t *testing.T) {
 		t.Fatalf("joining with no consent gave %v", err)
 	}
 	request.ShareTools = true
-	if _, err := control.Do(t.Context(), dir, api.Join, request); err != nil {
-		t.Error(err)
+	if joined, err := control.Do(t.Context(), dir, api.Join, request); err != nil || !slices.Equal(joined.Shown, []string{"diary"}) {
+		t.Errorf("joining with consent gave %+v, %v", joined, err)
+	}
+}
+
+func TestAnInvitationNamesAToolThatWasWrittenInSinceTheStart(t *testing.T) {
+	dir := t.TempDir()
+	startSharer(t, dir, "")
+	writeTool(t, dir, "diary")
+	if got, err := control.Do(t.Context(), dir, api.Invite, api.InviteRequest{Uses: 1, Expires: "1h"}); err != nil || !slices.Equal(got.Tools, []string{"diary"}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+// A writerFunc is an io.Writer that only tells of each write.
+type writerFunc func()
+
+func (w writerFunc) Write(text []byte) (int, error) { w(); return len(text), nil }
+
+func TestJoiningAsksOfAToolThatWasWrittenInWhileItWaited(t *testing.T) {
+	dir, clubDir := t.TempDir(), t.TempDir()
+	club, s := startSharer(t, clubDir, ""), startSharer(t, dir, "")
+	token, err := club.node.Network().Invite(network.Invitation{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	club.close()
+	onWaiting := writerFunc(func() {
+		writeTool(t, dir, "diary")
+		go startSharer(t, clubDir, "").node.Network().Dial(t.Context(), s.node.Addrs()...) // its port may have changed
+	})
+	_, err = control.Stream(t.Context(), dir, api.Join, api.JoinRequest{Token: token.String(), Wait: "1m"}, nil, onWaiting)
+	if !errors.Is(err, protocol.Conflict) || !strings.Contains(err.Error(), "diary") {
+		t.Errorf("joining with no consent gave %v", err)
 	}
 }
 
@@ -93,6 +128,21 @@ func TestUnshareRemovesAToolThatWasWrittenInWrongly(t *testing.T) {
 	}
 }
 
+func TestUnshareEndsAShareThoughTheSettingsCannotBeRead(t *testing.T) {
+	dir := t.TempDir()
+	s := startSharer(t, dir, "")
+	s.share("diary", config.Tool{URL: "http://127.0.0.1:1/"})
+	if err := os.WriteFile(filepath.Join(dir, "config.toml"), []byte("[tools.typo]\ncomand = ['cat']\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := s.Unshare("diary"); err == nil || !strings.Contains(err.Error(), "until the node stops") || s.shelved() != "" {
+		t.Errorf("unshare gave %v, and left %q", err, s.shelved())
+	}
+	if err := s.Unshare("typo"); err == nil || !strings.Contains(err.Error(), "line 2") {
+		t.Errorf("unsharing the mistake gave %v", err)
+	}
+}
+
 func TestAMistakeInTheSettingsIsNoConsentToJoin(t *testing.T) {
 	dir := t.TempDir()
 	club, s := startSharer(t, t.TempDir(), ""), startSharer(t, dir, "")
@@ -102,8 +152,10 @@ func TestAMistakeInTheSettingsIsNoConsentToJoin(t *testing.T) {
 	}
 	writeTool(t, dir, "diary")
 	writeBadTool(t, dir, "draft")
-	_, err = control.Do(t.Context(), dir, api.Join, api.JoinRequest{Token: token.String(), Wait: "0s"})
-	if err == nil || !strings.Contains(err.Error(), "draft") || s.node.Network().ID() == club.node.Network().ID() {
-		t.Errorf("joining with no consent gave %v", err)
+	for _, consent := range []bool{false, true} {
+		_, err = control.Do(t.Context(), dir, api.Join, api.JoinRequest{Token: token.String(), ShareTools: consent, Wait: "0s"})
+		if err == nil || !strings.Contains(err.Error(), "draft") || s.node.Network().ID() == club.node.Network().ID() {
+			t.Errorf("joining with consent %v gave %v", consent, err)
+		}
 	}
 }
