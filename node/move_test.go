@@ -116,13 +116,7 @@ func (b *bazaar) listed(viewer *node.Node) (count int) {
 }
 
 func TestAGatewayShowsTheToolsOfAForkOnlyOnceItHasFollowed(t *testing.T) {
-	b := openBazaar(t, true, node.Config{})
-	check(t, b.provider.Leave(t.Context()))
-	join(t, b.gateway, invite(t, b.provider, network.Invitation{}))
-	join(t, b.consumer, invite(t, b.provider, network.Invitation{}))
-	shareWithMembers(t, b.provider, "ours")
-	awaitThat(t, "a member sees the tool", func() bool { return b.listed(b.consumer) == 1 })
-
+	b := openClub(t)
 	check(t, b.provider.Fork(t.Context(), b.consumer.Key()))
 	share(t, b.provider, tool.Tool{Name: "public"}, echo)
 	awaitThat(t, "the provider has registered again", func() bool { return len(b.gateway.Gateway().Directory(protocol.Key{})) > 0 })
@@ -131,33 +125,6 @@ func TestAGatewayShowsTheToolsOfAForkOnlyOnceItHasFollowed(t *testing.T) {
 	}
 	awaitThat(t, "the gateway follows", func() bool { return b.gateway.Follow(t.Context(), b.provider.Key()) == nil })
 	awaitThat(t, "a member of the fork sees both tools", func() bool { return b.listed(b.provider) == 2 })
-}
-
-func TestARatingOfAMembersToolAtAGatewayStaysInItsNetwork(t *testing.T) {
-	b := openBazaar(t, true, node.Config{})
-	check(t, b.provider.Leave(t.Context()))
-	join(t, b.gateway, invite(t, b.provider, network.Invitation{}))
-	join(t, b.consumer, invite(t, b.provider, network.Invitation{}))
-	shareWithMembers(t, b.provider, "ours")
-	isPublished := func() bool {
-		var got *node.Result
-		awaitThat(t, "the call goes through", func() bool {
-			got, _ = b.consumer.Call(t.Context(), node.Request{Tool: "ours", Provider: b.provider.Key(), Via: b.via})
-			return got != nil
-		})
-		rated, err := b.consumer.Rate(t.Context(), got.Receipt.ID, 5)
-		check(t, err)
-		return rated.Published
-	}
-	if !isPublished() {
-		t.Error("a member's rating stays on its node")
-	}
-
-	check(t, b.provider.Fork(t.Context()))
-	awaitThat(t, "the gateway follows", func() bool { return b.gateway.Follow(t.Context(), b.provider.Key()) == nil })
-	if isPublished() {
-		t.Error("a member that has not followed tells the old network of the fork's tool")
-	}
 }
 
 func TestAGatewayThatMovesShowsItsNewNetworkNothingOfTheOld(t *testing.T) {

@@ -46,7 +46,7 @@ func (n *Node) rate(ctx context.Context, row *store.Row, score int, tags []strin
 	published := !row.Private && rating.Receipt == nil
 	elsewhere := published && !s.reputation.IsOut(reputation.RatingOf(rating))
 	if published && !elsewhere {
-		n.tellGateway(ctx, s, rating)
+		n.tellGateway(ctx, s, row, rating)
 	}
 	return &Rated{rating, published, elsewhere}, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
+	"github.com/souk/souk/store"
 )
 
 // ratingWithin is how long Rate waits for a call's gateway to take the rating.
@@ -90,13 +91,18 @@ func (n *Node) knownGateways() (keys []protocol.Key) {
 
 // tellGateway sends a published rating to the gateway that settled its call, if one did. The
 // gateway may be away, and the rating has its other ways.
-func (n *Node) tellGateway(ctx context.Context, s *stay, rating *ahp.AnchoredRating) {
-	if rating.Settlement.Gateway == rating.Settlement.Provider {
+//
+// One that is or was in the call's private network is left to hear it there. It may have moved
+// unannounced, and would tell its new network of a members' tool.
+func (n *Node) tellGateway(ctx context.Context, s *stay, row *store.Row, rating *ahp.AnchoredRating) {
+	gateway := rating.Settlement.Gateway
+	here, _ := s.reputation.WasHere(n.store, row)
+	if gateway == rating.Settlement.Provider || !here || s.network.IsMember(gateway) || s.reputation.Shuns(gateway) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, ratingWithin)
 	defer cancel()
 	if err := s.path.SendRating(ctx, rating); err != nil {
-		n.log.Warn("a call's gateway did not take its rating", "gateway", rating.Settlement.Gateway, "error", err)
+		n.log.Warn("a call's gateway did not take its rating", "gateway", gateway, "error", err)
 	}
 }

@@ -26,7 +26,7 @@ const (
 	trustPrefix  = "/reputation/trust/"  // key: Contact
 	blockPrefix  = "/reputation/block/"  // key: the key
 	ownPrefix    = "/reputation/own/"    // call: the node's Rating of it
-	signedPrefix = "/reputation/signed/" // call: that rating as it travels
+	signedPrefix = "/reputation/signed/" // call: the latest that may travel, as it does
 	outboxPrefix = "/reputation/outbox/" // network/call: the same, until it is published
 	stayPrefix   = "/reputation/stay/"   // ledger place: the network that the node was in from then on
 	callsKey     = "/reputation/calls"   // Experience, by provider

@@ -12,7 +12,7 @@ import (
 )
 
 // keep stores and counts one of the node's own ratings. It is published where the row of
-// its call allows, and wherever the one that it revises was. It needs b.editing.
+// its call allows, and then wherever the one that it revises was. So is a withdrawal. It needs b.editing.
 func (b *Book) keep(ctx context.Context, r Rating, raw []byte, row *store.Row) error {
 	id := fmt.Sprintf("%x", r.call())
 	var revised []byte
@@ -21,7 +21,9 @@ func (b *Book) keep(ctx context.Context, r Rating, raw []byte, row *store.Row) e
 			return err
 		}
 		tx.Put(ownPrefix+id, []byte(r))
-		tx.Put(signedPrefix+id, raw)
+		if !row.Private || r.withdrawn() {
+			tx.Put(signedPrefix+id, raw)
+		}
 		network, _, err := stayAt(tx, row.Place)
 		if !row.Private {
 			tx.Put(outboxPrefix+network+"/"+id, raw)
@@ -80,11 +82,11 @@ func (b *Book) correct(ctx context.Context, calls ...callID) error {
 		latest, found, err := b.store.Get(ownPrefix + id)
 		if found && Rating(latest).Time() > held.Time() {
 			var raw []byte
-			if raw, _, err = b.store.Get(signedPrefix + id); err == nil {
+			if raw, found, err = b.store.Get(signedPrefix + id); found {
 				err = b.publish(ctx, KindOf(raw), raw)
 			}
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, protocol.Conflict) { // only a rating that stays here is later than what is held
 			return fmt.Errorf("publish a revised rating: %w", err)
 		}
 	}

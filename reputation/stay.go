@@ -29,6 +29,12 @@ func (b *Book) noteStay() error {
 	})
 }
 
+// WasHere reports whether a row of the ledger was written in the node's present network.
+func (b *Book) WasHere(r store.Reader, row *store.Row) (bool, error) {
+	network, _, err := stayAt(r, row.Place)
+	return err == nil && network == b.config.Network, err
+}
+
 type stay struct {
 	Network string `json:"network"`
 	Since   int64  `json:"since"`

@@ -35,7 +35,7 @@ type Row struct {
 	// AgentID tells that agent from others that have had its name. Older rows have none.
 	AgentID string `json:"agent_id,omitempty"`
 
-	// Private says that the tool was not meant for the whole network.
+	// Private says that the tool was not meant for the whole network that the row was written in.
 	Private bool `json:"private,omitzero"`
 	// WithKey is the provider's encryption key at the time, which a rating names.
 	WithKey ahp.EncryptKey `json:"with_key,omitzero"`

@@ -112,7 +112,7 @@ func (c *cli) explainMove(m *api.Moved) {
 		c.note("You left %s behind.", plural(m.LeftBehind, "member"))
 	}
 	for _, who := range m.Readmitted {
-		c.note("Kicked from your old network, but named in this one: %s. It can learn of your tools until an admin here runs `souk kick`.", inFull(who))
+		c.note("Kicked from your old network, but named in this one: %s. Unless it is kicked here too, with `souk kick`, it can learn of your tools.", inFull(who))
 	}
 	if len(m.Shown) > 0 && (m.Open || m.Others() > 0) {
 		c.note("This network sees your tools: %s.", strings.Join(m.Shown, ", "))

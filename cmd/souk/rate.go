@@ -48,7 +48,7 @@ func printRated(rated *api.Rated, score int) {
 	if rated.ByReceipt {
 		where = "stays on this node, since the call has no settlement and its receipt is private"
 	} else if !rated.Published {
-		where = "stays on this node, since the tool is private or was called by URL"
+		where = "stays on this node, since the tool is private, or was called by URL or across a move"
 	} else if rated.Elsewhere {
 		where = "counts for you, and goes to the network where you made the call once you are back there"
 	}

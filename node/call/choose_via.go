@@ -127,13 +127,14 @@ func (w *passage) choose(ctx context.Context) (to target, err error) {
 	if err != nil {
 		return target{}, err
 	}
+	listing := w.path.listingOf(offer)
 	if !bound {
-		to = targetOf(w.path.listingOf(offer))
+		to = targetOf(listing)
 		to.Gateway = &route{w.gate.Place, e.route.Rail, e.route.Alias}
-		to.Private = to.Private || e.route.isUnlinked()
 	}
+	to.Private = to.Private || listing.Private || e.route.isUnlinked()
 	to.Key, to.passage, w.key = offer.Registration.Keys.Encrypt, w, offer.Registration.Keys.Encrypt
-	w.safe = to.Safe
+	w.safe, w.forAll = to.Safe, !to.Private
 	return to, nil
 }
 

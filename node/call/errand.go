@@ -62,7 +62,8 @@ type target struct {
 	Key      ahp.EncryptKey `json:"key,omitzero"`
 	Private  bool           `json:"private,omitzero"`
 	Safe     bool           `json:"safe,omitzero"`
-	Timeout  int64          `json:"timeout,omitzero"` // seconds
+	Timeout  int64          `json:"timeout,omitzero"`  // seconds
+	Network  string         `json:"network,omitempty"` // that the node was in when it chose
 
 	Pricing tool.Pricing    `json:"pricing,omitzero"`
 	Ceiling protocol.Amount `json:"ceiling,omitzero"` // of this call; 0 if it is free

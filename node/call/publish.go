@@ -26,10 +26,12 @@ func (p Publishing) Check() error {
 }
 
 // Publish queues a notable row's receipt for the DHT, to be kept alive there, if
-// the node's setting allows.
+// the node's setting allows and the call was made in this network.
 func (p *Path) Publish(tx *store.Tx, row *store.Row) error {
 	if row.Private || p.Receipts == PublishNone {
 		return nil
+	} else if here, err := p.Reputation.WasHere(tx, row); !here {
+		return err
 	}
 	return p.Discovery.QueueReceipt(tx, row.ID, row.Receipt, true)
 }

@@ -45,9 +45,10 @@ func (p *Path) book(e *errand, to target, result *Result, cause error) error {
 // record writes an answered call to the ledger with its cost, and waits for the disk. bought
 // and also may be nil.
 func (p *Path) record(to target, by maker, result *Result, bought *purchase, also func(*store.Tx) error) error {
+	moved := to.Network != "" && to.Network != p.Network.ID() // the row would pass for a call in this one
 	row := &store.Row{
 		ID: result.Receipt.ID, Time: time.Now(), Role: store.Consumer, With: to.Provider, Agent: by.Agent, AgentID: by.AgentID,
-		Private: to.Private, WithKey: to.Key,
+		Private: to.Private || moved, WithKey: to.Key,
 		Receipt: result.Receipt.Bytes(),
 	}
 	if result.Settlement != nil {

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/souk/souk/protocol"
@@ -40,5 +41,7 @@ func (p *Path) choose(ctx context.Context, e *errand) (target, error) {
 	if err := p.CheckCallee(e.Provider); err != nil {
 		return target{}, err
 	}
-	return e.way().choose(p, ctx, e)
+	to, err := e.way().choose(p, ctx, e)
+	to.Network = cmp.Or(to.Network, p.Network.ID())
+	return to, err
 }

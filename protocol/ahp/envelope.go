@@ -32,6 +32,8 @@ type Envelope struct {
 	// Safe says that the consumer takes the tool to be safe to repeat, on the word of a listing
 	// that may be old. A provider whose tool is not refuses the call.
 	Safe bool `json:"safe,omitzero"`
+	// ForAll says the same of its being meant for the whole network, so that its rating is published.
+	ForAll bool `json:"for_all,omitzero"`
 
 	// Gateway and Session tie a call through a gateway to one session of one link.
 	Gateway protocol.Key `json:"gateway,omitzero"`

@@ -65,6 +65,7 @@ func (e *Envelope) Spell(s *protocol.Spelling) {
 	s.String("ceiling", e.Ceiling)
 	s.Text("consumer", &e.Consumer)
 	s.String("deal", e.Deal)
+	s.Flag("for_all", e.ForAll)
 	s.Text("gateway", &e.Gateway)
 	if e.MaxIn != 0 {
 		s.Int("max_in", e.MaxIn)
