@@ -69,6 +69,41 @@ func TestAnOldListingPublishesNothingOfAToolThatIsNowPrivate(t *testing.T) {
 	}
 }
 
+func TestAnOldListingPublishesNothingOfAToolThatIsNoLongerPublic(t *testing.T) {
+	b := openClub(t)
+	check(t, b.consumer.Join(t.Context(), invite(t, startPrivate(t, node.Config{}), network.Invitation{}).String(), node.JoinOptions{Leave: true}))
+	request := b.offer(tool.Tool{Name: "pub"}, echo)
+	call(t, b.consumer, request)
+	shareWithMembers(t, b.provider, "pub")
+	stranger := start(t, node.Config{})
+	awaitThat(t, "the gateway has the new audience", func() bool { return b.listed(stranger) == 0 && b.listed(b.consumer) == 2 })
+	if isPublished(t, b.consumer, call(t, b.consumer, request)) {
+		t.Error("its rating is published")
+	}
+}
+
+func TestAGatewayThatHasLeftIsSentThePublicToolsRatings(t *testing.T) {
+	b := openClub(t)
+	check(t, b.gateway.Join(t.Context(), invite(t, start(t, node.Config{}), network.Invitation{}).String(), node.JoinOptions{Leave: true}))
+	got := call(t, b.consumer, b.offer(tool.Tool{Name: "pub"}, echo))
+	rated := must(b.consumer.Rate(t.Context(), got.Receipt.ID, 5))
+	if held := exported(b.gateway, false); len(held) != 1 || !bytes.Equal(held[0], rated.Bytes()) {
+		t.Errorf("the gateway holds %s", held)
+	}
+}
+
+func TestARevisionAfterAForkReachesAnOutsideGateway(t *testing.T) {
+	b := openBazaar(t, true, node.Config{})
+	check(t, b.consumer.Leave(t.Context()))
+	got := call(t, b.consumer, b.offer(tool.Tool{Name: "pub"}, echo))
+	isPublished(t, b.consumer, got)
+	check(t, b.consumer.Fork(t.Context()))
+	revised := must(b.consumer.Rate(t.Context(), got.Receipt.ID, 1))
+	if held := exported(b.gateway, false); len(held) != 1 || !bytes.Equal(held[0], revised.Bytes()) {
+		t.Errorf("the gateway holds %s", held)
+	}
+}
+
 func TestATaskThatEndsInAnotherNetworkIsNotRatedThere(t *testing.T) {
 	provider, town := startPrivate(t, node.Config{}), startPrivate(t, node.Config{})
 	n := admit(t, provider, member.Member, node.Config{})

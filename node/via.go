@@ -92,12 +92,13 @@ func (n *Node) knownGateways() (keys []protocol.Key) {
 // tellGateway sends a published rating to the gateway that settled its call, if one did. The
 // gateway may be away, and the rating has its other ways.
 //
-// One that is or was in the call's private network is left to hear it there. It may have moved
-// unannounced, and would tell its new network of a members' tool.
+// Of a members' tool it is left to hear by gossip. It may have moved unannounced, and would tell
+// its new network.
 func (n *Node) tellGateway(ctx context.Context, s *stay, row *store.Row, rating *ahp.AnchoredRating) {
 	gateway := rating.Settlement.Gateway
 	here, _ := s.reputation.WasHere(n.store, row)
-	if gateway == rating.Settlement.Provider || !here || s.network.IsMember(gateway) || s.reputation.Shuns(gateway) {
+	mayBeMembers := !row.Public && (!here || s.network.IsMember(gateway))
+	if gateway == rating.Settlement.Provider || mayBeMembers || s.reputation.Shuns(gateway) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, ratingWithin)

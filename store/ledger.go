@@ -37,6 +37,8 @@ type Row struct {
 
 	// Private says that the tool was not meant for the whole network that the row was written in.
 	Private bool `json:"private,omitzero"`
+	// Public says that the call's gateway listed the tool for anyone. Older rows do not say.
+	Public bool `json:"public,omitzero"`
 	// WithKey is the provider's encryption key at the time, which a rating names.
 	WithKey ahp.EncryptKey `json:"with_key,omitzero"`
 

@@ -133,8 +133,9 @@ func (w *passage) choose(ctx context.Context) (to target, err error) {
 		to.Gateway = &route{w.gate.Place, e.route.Rail, e.route.Alias}
 	}
 	to.Private = to.Private || listing.Private || e.route.isUnlinked()
+	to.Public = !to.Private && offer.Registration.Audience == nil
 	to.Key, to.passage, w.key = offer.Registration.Keys.Encrypt, w, offer.Registration.Keys.Encrypt
-	w.safe, w.forAll = to.Safe, !to.Private
+	w.safe, w.forAll, w.public = to.Safe, !to.Private, to.Public
 	return to, nil
 }
 

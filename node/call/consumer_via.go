@@ -29,6 +29,7 @@ type passage struct {
 	key        ahp.EncryptKey // the provider's
 	safe       bool           // the tool was listed so when the call was first sent
 	forAll     bool           // it is taken to be meant for the whole network
+	public     bool           // and for anyone outside it
 	remembered bool           // the provider was chosen from an earlier answer of the directory
 
 	purse *pay.Purse    // nil unless the call carries its payment
@@ -64,7 +65,7 @@ func (w *passage) carry(ctx context.Context, o *order, result Sink) (done *Outco
 	if err := w.openPurse(ctx); err != nil {
 		return nil, err
 	}
-	o.envelope.Safe, o.envelope.ForAll = w.safe, w.forAll
+	o.envelope.Safe, o.envelope.ForAll, o.envelope.Public = w.safe, w.forAll, w.public
 	done, err = w.relay(ctx, o, result)
 	if err != nil && w.closePurse(ctx, nil) && w.paid && o.envelope.Once && NeverStarted(err) {
 		// A refusal would free the id, to be paid for again.

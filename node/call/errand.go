@@ -61,6 +61,7 @@ type target struct {
 	Model    string         `json:"model,omitempty"`
 	Key      ahp.EncryptKey `json:"key,omitzero"`
 	Private  bool           `json:"private,omitzero"`
+	Public   bool           `json:"public,omitzero"` // by a gateway's listing
 	Safe     bool           `json:"safe,omitzero"`
 	Timeout  int64          `json:"timeout,omitzero"`  // seconds
 	Network  string         `json:"network,omitempty"` // that the node was in when it chose

@@ -141,8 +141,8 @@ func (j *job) match() error {
 		return protocol.EnvelopeMismatch.Errorf("the envelope names a model that is not the tool's")
 	case j.envelope.Safe && !j.tool.Safe:
 		return protocol.Unavailable.Errorf("%q is not safe to repeat, and the caller has an older listing in which it is", j.tool.Name)
-	case j.envelope.ForAll && j.tool.capability.Private:
-		return protocol.Unavailable.Errorf("%q is not for the whole network, and the caller has an older listing in which it is", j.tool.Name)
+	case j.envelope.ForAll && j.tool.capability.Private, j.envelope.Public && !j.tool.Public:
+		return protocol.Unavailable.Errorf("%q has a smaller audience than in the caller's older listing", j.tool.Name)
 	}
 	if err := j.request.checkSize(); err != nil {
 		return err

@@ -48,7 +48,7 @@ func (p *Path) record(to target, by maker, result *Result, bought *purchase, als
 	moved := to.Network != "" && to.Network != p.Network.ID() // the row would pass for a call in this one
 	row := &store.Row{
 		ID: result.Receipt.ID, Time: time.Now(), Role: store.Consumer, With: to.Provider, Agent: by.Agent, AgentID: by.AgentID,
-		Private: to.Private || moved, WithKey: to.Key,
+		Private: to.Private || moved, Public: to.Public, WithKey: to.Key,
 		Receipt: result.Receipt.Bytes(),
 	}
 	if result.Settlement != nil {

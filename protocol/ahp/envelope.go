@@ -34,6 +34,8 @@ type Envelope struct {
 	Safe bool `json:"safe,omitzero"`
 	// ForAll says the same of its being meant for the whole network, so that its rating is published.
 	ForAll bool `json:"for_all,omitzero"`
+	// Public says the same of its being public, so that its rating may leave the provider's network.
+	Public bool `json:"public,omitzero"`
 
 	// Gateway and Session tie a call through a gateway to one session of one link.
 	Gateway protocol.Key `json:"gateway,omitzero"`

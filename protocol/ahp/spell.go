@@ -81,6 +81,7 @@ func (e *Envelope) Spell(s *protocol.Spelling) {
 		s.String("price", e.Price.String())
 	}
 	s.Text("provider", &e.Provider)
+	s.Flag("public", e.Public)
 	s.String("rail", e.Rail)
 	s.Flag("safe", e.Safe)
 	s.String("session", e.Session)

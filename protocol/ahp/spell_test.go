@@ -56,7 +56,7 @@ func TestSpellingIsTheCanonicalForm(t *testing.T) {
 	}, func(*SettlementBody) {})
 	checkSpelling(t, signer, Envelope{
 		Consumer: signer.Key(), Provider: protocol.Key{4}, Tool: awkward, Model: awkward, MaxIn: 1, MaxOut: 2, Ceiling: "3", Unit: "sat", Rail: "cashu",
-		Nonce: "n", Time: 4, Price: 1500, Per: "bytes", Deal: "d", Once: true, Safe: true, ForAll: true, Gateway: protocol.Key{5}, Session: awkward,
+		Nonce: "n", Time: 4, Price: 1500, Per: "bytes", Deal: "d", Once: true, Safe: true, ForAll: true, Public: true, Gateway: protocol.Key{5}, Session: awkward,
 	}, func(*Envelope) {})
 	checkSpelling(t, signer, TrailerBody{
 		ID: "x", Gateway: protocol.Key{3}, Consumer: protocol.Key{4}, Provider: signer.Key(), Tool: awkward, Model: awkward, Usage: usage, Amount: "1", Unit: "sat",
