@@ -14,6 +14,7 @@ import (
 	"github.com/souk/souk/node/access"
 	"github.com/souk/souk/node/pay"
 	"github.com/souk/souk/protocol"
+	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/protocol/tool"
 )
 
@@ -175,6 +176,39 @@ func TestACallerWhoHangsUpPaysForWhatWasSent(t *testing.T) {
 	if awaitCharged(t, provider, consumer, 5); len(rows(t, consumer)) != 1 {
 		t.Fatal("the receipt did not arrive")
 	}
+}
+
+// takesOnly hangs up once it has had so many bytes.
+type takesOnly struct{ left int }
+
+func (w *takesOnly) Write(p []byte) (int, error) {
+	if w.left -= len(p); w.left <= 0 {
+		return 0, io.ErrClosedPipe
+	}
+	return len(p), nil
+}
+
+func TestHangingUpInOneLargeWriteIsNoWayToFreeOutput(t *testing.T) {
+	const size, taken = 64 << 20, 4 << 20 // the rest is more than a stream takes unread
+	provider, consumer := onCredit(t, 100*sat, 100*sat)
+	share(t, provider, tool.Tool{Name: "file", Pricing: tool.Pricing{Price: 1, Per: "1024_bytes", Ceiling: 100 * sat}}, func(_ context.Context, w tool.Writer, _ *tool.Request) error {
+		_, err := w.Write(make([]byte, size))
+		return err
+	})
+	if _, err := consumer.Call(t.Context(), node.Request{Tool: "file", Provider: provider.Key(), Output: &takesOnly{taken}}); !errors.Is(err, io.ErrClosedPipe) {
+		t.Fatal(err)
+	}
+	var charged pay.Use
+	awaitThat(t, "the cost is known", func() bool {
+		consumer.Reconcile(t.Context())
+		budget, err := consumer.Wallet().Budget(pay.Node)
+		charged = budget.Charged
+		return err == nil && charged.Pending == 0
+	})
+	if charged.Total < (taken-ahp.MaxChunk)>>10 || charged.Total >= size>>10 {
+		t.Fatalf("%d of %d KiB cost %d msat", taken>>10, size>>10, charged.Total)
+	}
+	awaitCharged(t, provider, consumer, charged.Total)
 }
 
 func TestABodyThatNeverEndsIsNoWayToAFreeResult(t *testing.T) {

@@ -117,8 +117,11 @@ func (s *soak) call(ctx context.Context, e *errand) (*ahp.Receipt, error) {
 	var result bytes.Buffer
 	called, err := control.Stream(ctx, e.from.dir, api.Call, e.request(), nil, &result)
 	if err != nil {
-		e.failed = true
-		s.expect(e, err, e.refusals()...)
+		if e.failed = true; errors.Is(err, protocol.Cancelled) && e.tool == metered && e.id == "" && called != nil {
+			s.takePart(e, called, result.String())
+		} else {
+			s.expect(e, err, e.refusals()...)
+		}
 		return nil, err
 	}
 	return s.takeAnswer(e, called, result.String()), nil
@@ -149,9 +152,21 @@ func (s *soak) expect(what any, err error, kinds ...protocol.Kind) {
 	}
 }
 
+func (e *errand) wants() string { return e.name + strings.Repeat(" ", e.size) }
+
+// takePart checks a metered call that a broken link stopped, and that its node sent again: it must
+// have brought just what was charged for.
+func (s *soak) takePart(e *errand, called *api.Called, part string) {
+	receipt, _, err := ahp.OpenPapers(called.Receipt, called.Settlement)
+	if err != nil || !strings.HasPrefix(e.wants(), part) || receipt.Usage.Out != int64(len(part)) || receipt.ResponseHash != protocol.HashOf([]byte(part)) {
+		s.surprise("%v stopped with %.40q, of %d bytes, and its receipt is %s (%v)", e, part, len(part), called.Receipt, err)
+	}
+	s.count("metered calls stopped by a broken link")
+}
+
 func (s *soak) takeAnswer(e *errand, called *api.Called, result string) *ahp.Receipt {
 	receipt, _, err := ahp.OpenPapers(called.Receipt, called.Settlement)
-	if err != nil || result != e.name+strings.Repeat(" ", e.size) {
+	if err != nil || result != e.wants() {
 		s.surprise("%v: the result is %.40q, of %d bytes, and its papers: %v", e, result, len(result), err)
 		return new(ahp.Receipt)
 	}

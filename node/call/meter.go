@@ -7,6 +7,7 @@ import (
 	"errors"
 	"hash"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -157,6 +158,7 @@ type resultWriter struct {
 	ctx    context.Context // the handler's
 	sink   Sink
 	maxOut int64
+	step   int // the most that one piece holds; 0 for all of a Write
 	inputs citations
 
 	mu     sync.Mutex
@@ -220,6 +222,7 @@ func (w *resultWriter) Cite(receiptID string) error {
 func (w *resultWriter) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	before := w.size
 	switch {
 	case w.closed:
 		return 0, errHandlerReturned
@@ -227,17 +230,26 @@ func (w *resultWriter) Write(p []byte) (int, error) {
 	case w.size+int64(len(p)) > w.maxOut:
 		w.err = protocol.TooLarge.Errorf("the result is over the limit of %d bytes", w.maxOut)
 	default:
-		if w.err = w.ctx.Err(); w.err != nil {
-			break
-		}
-		if w.err = w.sink.Send(w.ctx, p, w.Head); w.err == nil {
-			w.hash.Write(p)
-			w.size += int64(len(p))
-			w.pieces++
-			return len(p), nil
+		for piece := range slices.Chunk(p, cmp.Or(w.step, len(p))) {
+			if w.err = w.send(piece); w.err != nil {
+				break
+			}
 		}
 	}
-	return 0, w.err
+	return int(w.size - before), w.err
+}
+
+// send counts a piece only if the sink takes it.
+func (w *resultWriter) send(piece []byte) error {
+	if err := w.ctx.Err(); err != nil {
+		return err
+	} else if err := w.sink.Send(w.ctx, piece, w.Head); err != nil {
+		return err
+	}
+	w.hash.Write(piece)
+	w.size += int64(len(piece))
+	w.pieces++
+	return nil
 }
 
 func (w *resultWriter) close() {

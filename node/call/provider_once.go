@@ -197,7 +197,9 @@ func (p *Path) serveOnce(ctx context.Context, j *job) (*Outcome, error) {
 	kept := &keeper{caller: j.result.sink, deaf: &j.deaf, insists: !j.envelope.Once && j.pricing.Per != ""}
 	if j.stored != nil {
 		kept.overflowed = true // its storage has the result, and may cancel it
-	} else if j.result.sink = kept; !kept.insists {
+	} else if j.result.sink = kept; kept.insists {
+		j.result.step = ahp.MaxChunk // or most of one large Write could be had, and none of it counted
+	} else {
 		ctx = p.ctx
 	}
 	if err := p.run(ctx, j); err != nil {
@@ -282,17 +284,16 @@ func (k *keeper) Progress(ctx context.Context, p tool.Progress) error {
 }
 
 func (k *keeper) Send(ctx context.Context, piece []byte, h Head) error {
+	if !*k.deaf {
+		*k.deaf = k.caller.Send(ctx, piece, h) != nil
+	}
+	if *k.deaf && k.insists {
+		return errHungUp // the receipt will not cover this piece, so it is not kept
+	}
 	if k.overflowed = k.overflowed || len(k.result)+len(piece) > MaxKept; k.overflowed {
 		k.result = nil
 	} else {
 		k.result = append(k.result, piece...)
-	}
-	if *k.deaf {
-		return nil
-	}
-	err := k.caller.Send(ctx, piece, h)
-	if *k.deaf = err != nil; *k.deaf && k.insists {
-		return errHungUp
 	}
 	return nil
 }

@@ -1,11 +1,14 @@
 package call
 
 import (
+	"context"
 	"errors"
+	"io"
 	"testing"
 	"time"
 
 	"github.com/souk/souk/node/network/networktest"
+	"github.com/souk/souk/protocol"
 	"github.com/souk/souk/protocol/ahp"
 	"github.com/souk/souk/store"
 )
@@ -34,6 +37,33 @@ func TestAResultThatItsConsumerMayHaveMissedIsKeptForADay(t *testing.T) {
 			if kept, err := loadMemo[served](p.Store, key); err != nil || (kept != nil) != (after < onceMemory) {
 				t.Errorf("%s: after %v the memo is %v (%v)", name, after, kept, err)
 			}
+		}
+	}
+}
+
+// breaksAfter is a sink that takes so many pieces.
+type breaksAfter struct {
+	Sink
+	pieces int
+}
+
+func (s *breaksAfter) Send(context.Context, []byte, Head) error {
+	if s.pieces--; s.pieces < 0 {
+		return io.ErrClosedPipe
+	}
+	return nil
+}
+
+func TestWhatIsKeptOfAResultIsWhatItsReceiptCovers(t *testing.T) {
+	for insists, want := range map[bool]string{true: "sent", false: "sent, lost, later"} {
+		kept := &keeper{caller: &breaksAfter{pieces: 1}, deaf: new(bool), insists: insists}
+		result := &resultWriter{ctx: t.Context()}
+		result.init(kept, 0)
+		for _, piece := range []string{"sent", ", lost", ", later"} {
+			io.WriteString(result, piece)
+		}
+		if string(kept.result) != want || sum(result.hash) != protocol.HashOf(kept.result) {
+			t.Errorf("kept %q and counted %d bytes, for %q", kept.result, result.size, want)
 		}
 	}
 }

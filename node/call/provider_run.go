@@ -39,7 +39,7 @@ func (p *Path) run(ctx context.Context, j *job) error {
 	worked := j.result.size > 0 || err == nil || (broken != nil || j.request.starved) && !j.tool.Safe && j.pricing.Per == "" && j.stored == nil
 	if (cutShort || stalled || hurried) && (j.ceiling > 0 || j.line != "") && worked && !p.isStopping(ctx) {
 		// Otherwise a caller could have the output, or the work, for nothing.
-		j.failure = protocol.Cancelled.Errorf("the caller broke off or stalled, and pays for what it was sent")
+		j.failure = protocol.Cancelled.Errorf("the connection broke, or the caller hung up or stalled, and it pays for what it was sent")
 		if hurried {
 			j.failure = protocol.Cancelled.Errorf("the caller stopped it after %v, and pays for what it was sent", j.timeout())
 		} else if errors.Is(broken, protocol.EnvelopeMismatch) || errors.Is(broken, protocol.TooLarge) {
