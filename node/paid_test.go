@@ -211,6 +211,70 @@ func TestHangingUpInOneLargeWriteIsNoWayToFreeOutput(t *testing.T) {
 	awaitCharged(t, provider, consumer, charged.Total)
 }
 
+// waitsFor takes nothing until its channel is closed, and then all.
+type waitsFor chan struct{}
+
+func (w waitsFor) Write(p []byte) (int, error) {
+	<-w
+	return len(p), nil
+}
+
+func TestRunningATimeoutOutIsNoWayToFreeOutput(t *testing.T) {
+	const size = 4 << 20 // more than a stream takes unread
+	metered := tool.Pricing{Price: 1, Per: "1024_bytes", Ceiling: 10 * sat}
+	for name, c := range map[string]struct {
+		pricing tool.Pricing
+		id      string
+		writes  int
+		want    error
+	}{
+		"metered":             {metered, "", 64, protocol.Cancelled},
+		"metered, with an id": {metered, "once", 64, protocol.Cancelled},
+		"at a fixed price":    {tool.Pricing{Price: sat}, "", 64, protocol.Cancelled},
+		"written in time":     {metered, "", 1, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			provider, consumer := onCredit(t, 100*sat, 100*sat)
+			timeUp := make(waitsFor)
+			share(t, provider, tool.Tool{Name: "file", Timeout: 2 * time.Second, Pricing: c.pricing}, func(ctx context.Context, w tool.Writer, _ *tool.Request) (err error) {
+				context.AfterFunc(ctx, func() { close(timeUp) })
+				for i := 0; i < c.writes && err == nil; i++ {
+					_, err = w.Write(make([]byte, size/c.writes))
+				}
+				return err
+			})
+			got, err := consumer.Call(t.Context(), node.Request{Tool: "file", ID: c.id, Provider: provider.Key(), Output: timeUp})
+			if !errors.Is(err, c.want) || got == nil || got.Receipt.Charge() == 0 {
+				t.Fatalf("got %+v, %v", got, err)
+			}
+			awaitCharged(t, provider, consumer, got.Receipt.Charge())
+		})
+	}
+}
+
+func TestATimeoutIsPaidForOnlyByACallerThatUsedUpTheTime(t *testing.T) {
+	for delay, want := range map[time.Duration]protocol.Amount{0: 0, 3 * time.Second: 7 * sat} {
+		t.Run("the body ends after "+delay.String(), func(t *testing.T) {
+			t.Parallel()
+			provider, consumer := onCredit(t, 100*sat, 100*sat)
+			slow := costs(7 * sat)
+			slow.Timeout = 4 * time.Second
+			body, feed := io.Pipe()
+			go feed.Write([]byte("hello"))
+			share(t, provider, slow, func(ctx context.Context, w tool.Writer, r *tool.Request) error {
+				time.AfterFunc(delay, func() { feed.Close() })
+				w.Write([]byte("some output"))
+				io.Copy(io.Discard, r.Body)
+				<-ctx.Done()
+				return ctx.Err()
+			})
+			consumer.Call(t.Context(), node.Request{Tool: "paid", Provider: provider.Key(), Body: body})
+			awaitCharged(t, provider, consumer, want)
+		})
+	}
+}
+
 func TestABodyThatNeverEndsIsNoWayToAFreeResult(t *testing.T) {
 	provider, consumer := onCredit(t, 100*sat, 100*sat)
 	slow := costs(7 * sat)

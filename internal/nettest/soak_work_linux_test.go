@@ -155,7 +155,7 @@ func (s *soak) expect(what any, err error, kinds ...protocol.Kind) {
 func (e *errand) wants() string { return e.name + strings.Repeat(" ", e.size) }
 
 // takePart checks a metered call that a broken link stopped, and that its node sent again: it must
-// have brought just what was charged for.
+// have brought just what its receipt counts, which the audit holds against the charge.
 func (s *soak) takePart(e *errand, called *api.Called, part string) {
 	receipt, _, err := ahp.OpenPapers(called.Receipt, called.Settlement)
 	if err != nil || !strings.HasPrefix(e.wants(), part) || receipt.Usage.Out != int64(len(part)) || receipt.ResponseHash != protocol.HashOf([]byte(part)) {

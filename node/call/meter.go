@@ -28,6 +28,11 @@ func sum(h hash.Hash) (digest protocol.Hash) {
 	return digest
 }
 
+// A stopwatch sums spans of time.
+type stopwatch struct{ time.Duration }
+
+func (s *stopwatch) addSince(start time.Time) { s.Duration += time.Since(start) }
+
 // A requestBody is a tool.Request's Body.
 type requestBody struct {
 	ctx    context.Context // the handler's
@@ -40,8 +45,9 @@ type requestBody struct {
 	mu      sync.Mutex
 	closed  bool
 	unread  []byte
-	err     error // why there is no more: io.EOF if all went well
-	starved bool  // a Read was still waiting when ctx ended
+	err     error     // why there is no more: io.EOF if all went well
+	starved bool      // a Read was still waiting when ctx ended
+	waited  stopwatch // for the caller to send more
 	hash    hash.Hash
 	size    int64 // of parameters and body
 }
@@ -113,6 +119,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	if b.closed {
 		return 0, errHandlerReturned
 	}
+	defer b.waited.addSince(time.Now())
 	for len(b.unread) == 0 && len(p) > 0 {
 		if err := b.fill(b.ctx); err != nil {
 			b.starved = b.err == nil
@@ -169,7 +176,8 @@ type resultWriter struct {
 	hash  hash.Hash
 	size  int64
 
-	pieces int64 // that it was written in
+	pieces int64     // that it was written in
+	waited stopwatch // for the sink to take them
 }
 
 func (w *resultWriter) init(to Sink, maxOut int64) {
@@ -207,6 +215,7 @@ func (w *resultWriter) Progress(p tool.Progress) {
 	defer w.mu.Unlock()
 	if !w.closed && w.err == nil && w.ctx.Err() == nil {
 		p.Message = protocol.Printable(p.Message, tool.MaxProgressMessage)
+		defer w.waited.addSince(time.Now())
 		w.sink.Progress(w.ctx, p)
 	}
 }
@@ -230,25 +239,24 @@ func (w *resultWriter) Write(p []byte) (int, error) {
 	case w.size+int64(len(p)) > w.maxOut:
 		w.err = protocol.TooLarge.Errorf("the result is over the limit of %d bytes", w.maxOut)
 	default:
-		for piece := range slices.Chunk(p, cmp.Or(w.step, len(p))) {
-			if w.err = w.send(piece); w.err != nil {
-				break
-			}
+		if w.err = w.ctx.Err(); w.err == nil {
+			w.err = w.send(p)
 		}
 	}
 	return int(w.size - before), w.err
 }
 
-// send counts a piece only if the sink takes it.
-func (w *resultWriter) send(piece []byte) error {
-	if err := w.ctx.Err(); err != nil {
-		return err
-	} else if err := w.sink.Send(w.ctx, piece, w.Head); err != nil {
-		return err
+// send counts each piece that the sink takes.
+func (w *resultWriter) send(p []byte) error {
+	defer w.waited.addSince(time.Now())
+	for piece := range slices.Chunk(p, cmp.Or(w.step, len(p))) {
+		if err := w.sink.Send(w.ctx, piece, w.Head); err != nil {
+			return err
+		}
+		w.hash.Write(piece)
+		w.size += int64(len(piece))
+		w.pieces++
 	}
-	w.hash.Write(piece)
-	w.size += int64(len(piece))
-	w.pieces++
 	return nil
 }
 

@@ -33,7 +33,7 @@ func (p *Path) run(ctx context.Context, j *job) error {
 	// A request that is cut short has no hash, whatever the tool made of it.
 	broken := j.request.drain(ctx, started.Add(j.tool.Timeout+lastWords))
 	cutShort := broken != nil || err != nil && (ctx.Err() != nil || errors.Is(err, errHungUp))
-	stalled := err != nil && late && (j.deaf || j.request.starved)
+	stalled := err != nil && late && j.wasHeldUp()
 	hurried := err != nil && late && j.timeout() < j.tool.Timeout // by a limit that the caller set
 	// A tool with side effects may have had them before it missed its body.
 	worked := j.result.size > 0 || err == nil || (broken != nil || j.request.starved) && !j.tool.Safe && j.pricing.Per == "" && j.stored == nil
@@ -57,6 +57,12 @@ func (p *Path) run(ctx context.Context, j *job) error {
 		j.tool.count(err == nil || j.failure.Is(protocol.InvalidParams), took)
 	}
 	return nil
+}
+
+// wasHeldUp reports whether a tool ran out of time through its caller: that was keeping it waiting
+// at the end, or had done so for over half of the time. A stored call waits only for its disk.
+func (j *job) wasHeldUp() bool {
+	return j.deaf || j.request.starved || j.stored == nil && j.request.waited.Duration+j.result.waited.Duration > j.timeout()/2
 }
 
 // lastWords is how long after a tool's time is up its caller may still finish

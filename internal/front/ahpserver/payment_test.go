@@ -2,12 +2,14 @@ package ahpserver
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"os/exec"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/souk/souk/internal/front/serve"
 	"github.com/souk/souk/internal/interop"
@@ -59,6 +61,28 @@ func TestATokenPaysFromItsBalance(t *testing.T) {
 		t.Fatalf("got %+v, and then %v", settlement, again.Header)
 	}
 	m.want(200, `"balance":"15"`, "GET /balance", "", strings.Replace(token, "Authorization: Bearer", ahp.HeaderToken+":", 1))
+}
+
+func TestAPaidResultIsNotHeldBackForAConditionalGET(t *testing.T) {
+	s := startSite(t, "")
+	buyer := s.admit()
+	check(t, s.Wallet().SetCredit(pay.OneKey(buyer.Key()), 100*sat))
+	s.share(tool.Tool{Name: "drip", Safe: true, Pricing: tool.Pricing{Price: 1, Per: "bytes", Ceiling: sat}}, func(ctx context.Context, w tool.Writer, _ *tool.Request) error {
+		w.Write([]byte("first"))
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	r := must(http.NewRequestWithContext(ctx, "GET", s.url+"/tool/drip", nil))
+	r.Header.Set("Authorization", strings.TrimPrefix(s.bearer(buyer), "Authorization: "))
+	r.Header.Set("If-None-Match", `"old"`)
+	response, err := http.DefaultTransport.RoundTrip(r)
+	check(t, err)
+	defer response.Body.Close()
+	if got, err := io.ReadAll(io.LimitReader(response.Body, 5)); string(got) != "first" {
+		t.Fatalf("got %q, %v", got, err)
+	}
 }
 
 func TestEcashPaysAndGetsChange(t *testing.T) {

@@ -77,7 +77,8 @@ func (o *response) Write(piece []byte) (int, error) {
 	default:
 		o.held = append(o.held, piece...)
 		// A client that asks whether its copy is good, or that can take no trailer, would rather wait.
-		if o.timer == nil && !isConditional(o.r) && o.r.ProtoAtLeast(1, 1) {
+		// A paid result never gets 304, and what is held of it is charged as sent.
+		if o.timer == nil && (o.priced.Load() || !isConditional(o.r)) && o.r.ProtoAtLeast(1, 1) {
 			o.timer = time.AfterFunc(maxHold, o.release)
 		}
 	}
