@@ -254,7 +254,10 @@ func TestRunningATimeoutOutIsNoWayToFreeOutput(t *testing.T) {
 }
 
 func TestATimeoutIsPaidForOnlyByACallerThatUsedUpTheTime(t *testing.T) {
-	for delay, want := range map[time.Duration]protocol.Amount{0: 0, 3 * time.Second: 7 * sat} {
+	for delay, want := range map[time.Duration]struct {
+		failure protocol.Kind
+		charge  protocol.Amount
+	}{0: {protocol.Timeout, 0}, 3 * time.Second: {protocol.Cancelled, 7 * sat}} {
 		t.Run("the body ends after "+delay.String(), func(t *testing.T) {
 			t.Parallel()
 			provider, consumer := onCredit(t, 100*sat, 100*sat)
@@ -269,8 +272,8 @@ func TestATimeoutIsPaidForOnlyByACallerThatUsedUpTheTime(t *testing.T) {
 				<-ctx.Done()
 				return ctx.Err()
 			})
-			consumer.Call(t.Context(), node.Request{Tool: "paid", Provider: provider.Key(), Body: body})
-			awaitCharged(t, provider, consumer, want)
+			failing(t, consumer, node.Request{Tool: "paid", Provider: provider.Key(), Body: body}, want.failure, "")
+			awaitCharged(t, provider, consumer, want.charge)
 		})
 	}
 }

@@ -28,10 +28,17 @@ func sum(h hash.Hash) (digest protocol.Hash) {
 	return digest
 }
 
-// A stopwatch sums spans of time.
-type stopwatch struct{ time.Duration }
+// minPause is the shortest wait that is put down to the caller. Passing bytes on takes time too.
+const minPause = 100 * time.Millisecond
 
-func (s *stopwatch) addSince(start time.Time) { s.Duration += time.Since(start) }
+// pauses are how long a caller has kept a handler waiting.
+type pauses struct{ time.Duration }
+
+func (p *pauses) addSince(start time.Time) {
+	if wait := time.Since(start); wait >= minPause {
+		p.Duration += wait
+	}
+}
 
 // A requestBody is a tool.Request's Body.
 type requestBody struct {
@@ -45,9 +52,9 @@ type requestBody struct {
 	mu      sync.Mutex
 	closed  bool
 	unread  []byte
-	err     error     // why there is no more: io.EOF if all went well
-	starved bool      // a Read was still waiting when ctx ended
-	waited  stopwatch // for the caller to send more
+	err     error  // why there is no more: io.EOF if all went well
+	starved bool   // a Read was still waiting when ctx ended
+	waited  pauses // for the caller to send more
 	hash    hash.Hash
 	size    int64 // of parameters and body
 }
@@ -176,8 +183,8 @@ type resultWriter struct {
 	hash  hash.Hash
 	size  int64
 
-	pieces int64     // that it was written in
-	waited stopwatch // for the sink to take them
+	pieces int64  // that it was written in
+	waited pauses // for the sink to take them
 }
 
 func (w *resultWriter) init(to Sink, maxOut int64) {
@@ -248,9 +255,10 @@ func (w *resultWriter) Write(p []byte) (int, error) {
 
 // send counts each piece that the sink takes.
 func (w *resultWriter) send(p []byte) error {
-	defer w.waited.addSince(time.Now())
 	for piece := range slices.Chunk(p, cmp.Or(w.step, len(p))) {
-		if err := w.sink.Send(w.ctx, piece, w.Head); err != nil {
+		start := time.Now()
+		err := w.sink.Send(w.ctx, piece, w.Head)
+		if w.waited.addSince(start); err != nil {
 			return err
 		}
 		w.hash.Write(piece)

@@ -45,6 +45,7 @@ func (p *Path) run(ctx context.Context, j *job) error {
 		} else if errors.Is(broken, protocol.EnvelopeMismatch) || errors.Is(broken, protocol.TooLarge) {
 			j.failure = protocol.Cancelled.Errorf("%v, but the tool had started, and the caller pays for what it was sent", broken)
 		}
+		p.Log.Info("a paid call was cut short", "call", j.id, "tool", j.tool.Name, "caller", j.caller.Key, "cause", errors.Join(broken, err))
 		return nil
 	} else if cutShort {
 		return p.abandon(ctx, j, broken)
@@ -62,7 +63,8 @@ func (p *Path) run(ctx context.Context, j *job) error {
 // wasHeldUp reports whether a tool ran out of time through its caller: that was keeping it waiting
 // at the end, or had done so for over half of the time. A stored call waits only for its disk.
 func (j *job) wasHeldUp() bool {
-	return j.deaf || j.request.starved || j.stored == nil && j.request.waited.Duration+j.result.waited.Duration > j.timeout()/2
+	waited := max(j.request.waited.Duration, j.result.waited.Duration) // the two may overlap
+	return j.deaf || j.request.starved || j.stored == nil && waited > j.timeout()/2
 }
 
 // lastWords is how long after a tool's time is up its caller may still finish
